@@ -1,0 +1,20 @@
+"""Progress bars on stderr."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress(description: str, total: int, show: bool = True) -> Iterator[Callable[..., None]]:
+    """Show a bar with the time left; yields ``advance(steps=1, note="")``, safe from any thread."""
+    if not show:
+        yield lambda steps=1, note="": None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    note_column = TextColumn("{task.fields[note]}", markup=False)
+    columns = (*Progress.get_default_columns(), note_column)
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(f"{description:<14}", total=total, note="")
+        yield lambda steps=1, note="": bar.update(task, advance=steps, note=note)

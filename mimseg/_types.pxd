@@ -1,0 +1,21 @@
+# C types shared by every kernel.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+ctypedef float f32
+ctypedef uint8_t u8
+ctypedef int32_t i32
+ctypedef int64_t i64
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__) \
+        && __GNUC__ >= 12
+    #define MIMSEG_WIDE __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+    #else
+    #define MIMSEG_WIDE
+    #endif
+    """
+    # A function that returns `wide_void` is compiled once per vector width, and the widest that
+    # the processor supports is chosen at run time.
+    ctypedef void wide_void "MIMSEG_WIDE void"
