@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def cluster(
+    planes: NDArray[np.uint8],
+    seeds: NDArray[np.float32],
+    reach: float,
+    weight: float,
+    n_rounds: int,
+) -> NDArray[np.int32]: ...

@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def merge(
+    labels: NDArray[np.int32], planes: NDArray[np.uint8], scale: float, n_regions: int
+) -> None: ...

@@ -1,0 +1,155 @@
+"""What a label map says about its regions. Any segmenter's output will do, after `relabel`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _regions
+
+
+class Geometry(NamedTuple):
+    """Size, place and shape of each region, in pixels, with y before x.
+
+    Attributes
+    ----------
+    areas : (n,) int32
+    centroids : (n, 2) float32
+    moments : (n, 3) float32
+        Variance of y, covariance of y and x, and variance of x.
+    boxes : (n, 4) int32
+        Top, left, bottom and right; the last two are exclusive.
+    """
+
+    areas: NDArray[np.int32]
+    centroids: NDArray[np.float32]
+    moments: NDArray[np.float32]
+    boxes: NDArray[np.int32]
+
+
+def _integer_map(values: ArrayLike, name: str) -> NDArray:
+    array = np.asarray(values)
+    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biu":
+        raise ValueError(
+            f"{name} must be a non-empty H x W array of integers, not {array.dtype} {array.shape}."
+        )
+    return array
+
+
+def _numbered(labels: ArrayLike) -> tuple[NDArray[np.int32], int]:
+    """Return labels that are safe for the kernels, and the number of regions."""
+    array = _integer_map(labels, "labels")
+    n = int(array.max()) + 1
+    if array.min() < 0 or n > np.iinfo(np.int32).max:
+        raise ValueError("labels must number the regions from 0; pass them through relabel().")
+    return np.ascontiguousarray(array, np.int32), n
+
+
+def relabel(labels: ArrayLike) -> NDArray[np.int32]:
+    """Number the distinct values of a label map 0..n-1, keeping their order.
+
+    Parameters
+    ----------
+    labels : (H, W) integers
+        Equal values are one region, whether or not they touch.
+
+    Returns
+    -------
+    (H, W) int32
+    """
+    array = _integer_map(labels, "labels")
+    return np.searchsorted(np.unique(array), array).astype(np.int32)
+
+
+def adjacency(labels: ArrayLike) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Find the pairs of regions that touch.
+
+    Parameters
+    ----------
+    labels : (H, W) integers in 0..n-1
+
+    Returns
+    -------
+    edges : (E, 2) int32
+        Sorted pairs with ``i < j``.
+    lengths : (E,) int32
+        The number of pixel sides that each pair shares.
+    """
+    array, n = _numbered(labels)
+    sides = np.empty(2 * array.size, np.int64)
+    found = _regions.boundary_pairs(array, n, sides)
+    pairs, lengths = np.unique(sides[:found], return_counts=True)
+    return np.column_stack(np.divmod(pairs, n)).astype(np.int32), lengths.astype(np.int32)
+
+
+def pool(labels: ArrayLike, values: ArrayLike) -> NDArray[np.float32]:
+    """Average per-pixel values over each region.
+
+    Parameters
+    ----------
+    labels : (H, W) integers in 0..n-1
+    values : (H, W, D)
+
+    Returns
+    -------
+    (n, D) float32
+        Zero for a number that no pixel has.
+    """
+    array, n = _numbered(labels)
+    pixels = np.ascontiguousarray(values, np.float32)
+    if pixels.ndim != 3 or pixels.shape[:2] != array.shape:
+        raise ValueError(f"values must be H x W x D for labels {array.shape}, not {pixels.shape}.")
+    depth = pixels.shape[2]
+    sums, areas = np.zeros((n, depth)), np.zeros(n, np.int64)
+    _regions.add_values(array.ravel(), pixels.reshape(array.size, depth), sums, areas)
+    return (sums / np.maximum(areas, 1)[:, None]).astype(np.float32)
+
+
+def count(labels: ArrayLike, words: ArrayLike, n_words: int) -> NDArray[np.int32]:
+    """Count the words in each region.
+
+    Parameters
+    ----------
+    labels : (H, W) integers in 0..n-1
+    words : (H, W) integers below `n_words`
+        Negative ones are ignored.
+    n_words : int
+
+    Returns
+    -------
+    (n, n_words) int32
+    """
+    array, n = _numbered(labels)
+    pixels = _integer_map(words, "words")
+    if pixels.shape != array.shape:
+        raise ValueError(f"words has shape {pixels.shape}, but labels has {array.shape}.")
+    if pixels.max() >= n_words:
+        raise ValueError(f"words holds {pixels.max()}, but n_words is {n_words}.")
+    if pixels.dtype not in (np.uint8, np.int16, np.int32):
+        pixels = pixels.astype(np.int64, copy=False)
+    counts = np.zeros((n, n_words), np.int32)
+    _regions.add_words(array.ravel(), pixels.ravel(), counts)
+    return counts
+
+
+def geometry(labels: ArrayLike) -> Geometry:
+    """Measure the area, centroid, second moments and bounding box of each region.
+
+    Parameters
+    ----------
+    labels : (H, W) integers in 0..n-1
+
+    Returns
+    -------
+    Geometry
+        All zero for a number that no pixel has.
+    """
+    array, n = _numbered(labels)
+    sums, boxes = np.zeros((n, 6)), np.zeros((n, 4), np.int32)
+    boxes[:, :2] = array.shape
+    _regions.add_moments(array, sums, boxes)
+    areas = sums[:, 0].astype(np.int32)
+    boxes[areas == 0] = 0
+    means = sums / np.maximum(sums[:, :1], 1)
+    moments = means[:, 3:] - means[:, [1, 1, 2]] * means[:, [1, 2, 2]]
+    return Geometry(areas, means[:, 1:3].astype(np.float32), moments.astype(np.float32), boxes)
