@@ -1,0 +1,35 @@
+"""Run a command so that a user's mistake ends in a message, not a traceback."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+
+
+def run(app: Callable[[], object]) -> None:
+    """Call a Typer app. Set ``MIMSEG_TRACEBACK=1`` to see where an error came from."""
+    # A request to stop unwinds like Ctrl-C does, which removes half-written files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        try:
+            app()
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except (ValueError, OSError, ImportError, MemoryError) as error:
+            if os.environ.get("MIMSEG_TRACEBACK"):
+                raise
+            say(f"Error: {_describe(error)}")
+            sys.exit(1)
+
+
+def say(message: str) -> None:
+    """Print to stderr. Control characters in users' names cannot reach the terminal."""
+    print("".join(c if c.isprintable() or c == "\n" else "?" for c in message), file=sys.stderr)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "out of memory" * isinstance(error, MemoryError) or type(error).__name__

@@ -1,0 +1,6 @@
+"""Collections of photos: your own folder, the published benchmarks, and generated scenes."""
+
+from .dataset import Dataset
+from .published import load_msrc21, load_siftflow, load_voc
+
+__all__ = ["Dataset", "load_msrc21", "load_siftflow", "load_voc"]

@@ -1,0 +1,167 @@
+"""The benchmarks that papers report, in their official layouts."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from ..io import BACKGROUND, ImageFiles, LazySequence, check_mask, find_images, read_mask
+from ..io.files import PathLike, find_files, listing, read_all
+from ..io.masks import pack_colours, read_values, relabel
+from .dataset import Dataset, tags_in
+
+# Horse and mountain have colours too, and count as void in the 21-class protocol.
+MSRC_COLOURS = {
+    "building": 0x800000, "grass": 0x008000, "tree": 0x808000, "cow": 0x000080,
+    "sheep": 0x008080, "sky": 0x808080, "aeroplane": 0xC00000, "water": 0x408000,
+    "face": 0xC08000, "car": 0x400080, "bicycle": 0xC00080, "flower": 0x408080,
+    "sign": 0xC08080, "bird": 0x004000, "book": 0x804000, "chair": 0x00C000,
+    "road": 0x804080, "cat": 0x00C080, "dog": 0x80C080, "body": 0x404000, "boat": 0xC04000,
+}  # fmt: skip
+VOC_CLASSES = (
+    BACKGROUND, "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
+    "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
+    "train", "tvmonitor",
+)  # fmt: skip
+
+
+def load_msrc21(root: PathLike, split: str = "trainval") -> Dataset:
+    """Load MSRC-21. An image's tags are the classes in its mask.
+
+    Parameters
+    ----------
+    root : path
+        Holds ``Images``, ``GroundTruth`` and Shotton's ``Train.txt``, ``Validation.txt`` and
+        ``Test.txt``. The pictures may be BMP, as published, or in another format.
+    split : {"train", "val", "trainval", "test"}
+
+    Returns
+    -------
+    Dataset
+    """
+    lists = {"train": ["Train"], "val": ["Validation"], "test": ["Test"]}
+    lists["trainval"] = lists["train"] + lists["val"]
+    _check_split(split, lists)
+    root = _locate(root, "GroundTruth", "MSRC-21")
+    stems = [stem for name in lists[split] for stem in _read_stems(root / f"{name}.txt")]
+    images = _pick(find_images(root / "Images"), stems, root / "Images")
+    truth = root / "GroundTruth"
+    masks = _pick(find_images(truth), [f"{stem}_GT" for stem in stems], truth)
+    indices = {colour: i for i, colour in enumerate(MSRC_COLOURS.values())}
+
+    def read(path: Path) -> np.ndarray:
+        return relabel(pack_colours(read_values(path, colours=True)), indices)
+
+    return _from_masks(images, masks, read, list(MSRC_COLOURS))
+
+
+def load_siftflow(root: PathLike, split: str = "train") -> Dataset:
+    """Load SIFT Flow, the 33-class subset of LabelMe. An image's tags are the classes in its mask.
+
+    Parameters
+    ----------
+    root : path
+        Holds ``Images``, ``SemanticLabels`` and ``TestSet1.txt``.
+    split : {"train", "fit", "val", "test"}
+        ``"train"`` is all 2,488 training images. Every eighth of them, in sorted order, is in
+        ``"val"``, and the others are in ``"fit"``.
+
+    Returns
+    -------
+    Dataset
+    """
+    from scipy.io import loadmat
+
+    _check_split(split, ("train", "fit", "val", "test"))
+    root = _locate(root, "SemanticLabels", "SIFT Flow")
+    images = find_images(root / "Images")
+    test = _read_stems(root / "TestSet1.txt")
+    train = sorted({path.stem for path in images} - set(test))
+    fit = [stem for i, stem in enumerate(train) if i % 8]
+    stems = {"train": train, "fit": fit, "val": train[::8], "test": test}[split]
+    masks = _pick(find_files(root / "SemanticLabels", {".mat"}), stems, root / "SemanticLabels")
+
+    def variable(path: Path, name: str) -> np.ndarray:
+        try:
+            return loadmat(path, variable_names=[name])[name]
+        except Exception as error:  # SciPy has no one error for a damaged file
+            raise ValueError(f"{path}: not a SIFT Flow label file ({error})") from error
+
+    def read(path: Path) -> np.ndarray:
+        return np.ascontiguousarray(variable(path, "S"), np.int16) - 1
+
+    classes = [str(name.item()) for name in variable(masks[0], "names").ravel()]
+    return _from_masks(_pick(images, stems, root / "Images"), masks, read, classes)
+
+
+def load_voc(root: PathLike, split: str = "train") -> Dataset:
+    """Load PASCAL VOC 2012. An image's tags are the objects in its mask.
+
+    Parameters
+    ----------
+    root : path
+        ``VOC2012``, or a folder above it.
+    split : str
+        A list in ``ImageSets/Segmentation``: ``"train"``, ``"val"``, ``"trainval"``, or
+        ``"train_aug"``, whose masks are in ``SegmentationClassAug``.
+
+    Returns
+    -------
+    Dataset
+        Class 0 is ``"background"``, which is not a tag.
+    """
+    root = _locate(root, "ImageSets", "PASCAL VOC")
+    lists = {path.stem: path for path in find_files(root / "ImageSets/Segmentation", {".txt"})}
+    _check_split(split, lists)
+    stems = _read_stems(lists[split])
+    images = _pick(find_images(root / "JPEGImages"), stems, root / "JPEGImages")
+    truth = root / ("SegmentationClassAug" if split.endswith("aug") else "SegmentationClass")
+    return _from_masks(images, _pick(find_images(truth), stems, truth), read_mask, VOC_CLASSES)
+
+
+def _check_split(split: str, known: Collection[str]) -> None:
+    if split not in known:
+        raise ValueError(f"split must be one of {', '.join(known)}, not {split!r}")
+
+
+def _locate(root: PathLike, marker: str, title: str) -> Path:
+    """Find the folder that holds `marker`; archives unpack a level or two down."""
+    for depth in range(3):
+        if len(found := list(Path(root).glob("*/" * depth + marker))) == 1:
+            return found[0].parent
+    raise FileNotFoundError(f"{root} does not hold {title}: it has no folder named {marker}")
+
+
+def _read_stems(path: Path) -> list[str]:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing: it lists the images of the split")
+    lines = path.read_text("utf-8-sig").splitlines()
+    return [PureWindowsPath(line.split()[0]).stem for line in lines if line.strip()]
+
+
+def _pick(paths: list[Path], stems: list[str], folder: Path) -> list[Path]:
+    by_stem = {path.stem: path for path in paths}
+    if not stems:
+        raise ValueError(f"the split names no file in {folder}")
+    if missing := [stem for stem in stems if stem not in by_stem]:
+        raise FileNotFoundError(f"{folder} lacks files of the split:{listing(missing, 10)}")
+    return [by_stem[stem] for stem in stems]
+
+
+def _from_masks(
+    images: list[Path],
+    masks: list[Path],
+    read: Callable[[Path], np.ndarray],
+    classes: Sequence[str],
+) -> Dataset:
+    def tags(path: Path) -> tuple[str, ...] | None:
+        mask = check_mask(read(path), len(classes), str(path))
+        return tuple(name for name in tags_in(mask, classes) if name != BACKGROUND)
+
+    return Dataset(
+        names=[path.name for path in images],
+        images=ImageFiles(images),
+        tags=read_all(tags, masks, "masks"),
+        masks=LazySequence(len(masks), lambda i: read(masks[i])),
+        classes=list(classes),
+    )

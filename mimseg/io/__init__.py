@@ -1,0 +1,32 @@
+"""Files to arrays and back, and all checking of outside input.
+
+In memory a mask is an (H, W) array of signed class indices, in which `VOID` marks pixels that
+have no label.
+"""
+
+from .files import atomic_write, find_images
+from .images import ImageFiles, as_rgb, image_size, read_image
+from .lazy import LazySequence
+from .masks import VOID, check_mask, palette, read_mask, write_mask
+from .photos import Photos, load_photos
+from .tags import BACKGROUND, clean_tags, name_key
+
+__all__ = [
+    "BACKGROUND",
+    "VOID",
+    "ImageFiles",
+    "LazySequence",
+    "Photos",
+    "as_rgb",
+    "atomic_write",
+    "check_mask",
+    "clean_tags",
+    "find_images",
+    "image_size",
+    "load_photos",
+    "name_key",
+    "palette",
+    "read_image",
+    "read_mask",
+    "write_mask",
+]

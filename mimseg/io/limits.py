@@ -1,0 +1,24 @@
+"""The most that a reader accepts. ``docs/formats.md`` states the same figures."""
+
+MAX_PIXELS = 178_000_000  # just under the point at which Pillow refuses an image
+MAX_CLASSES = 5_000
+MAX_FILE_BYTES = 1_000_000_000  # COCO's instances_train2017.json is about half of this
+MAX_TABLE_BYTES = 200_000_000
+MAX_NESTING = 100
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuse an empty or oversized picture, before any memory is set aside for it."""
+    if height < 1 or width < 1:
+        raise ValueError(f"{width} x {height} pixels is an empty picture")
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{width} x {height} pixels is over the limit of {MAX_PIXELS:,}")
+
+
+def check_classes(n_classes: int) -> None:
+    """Refuse more classes than the limit."""
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"{n_classes:,} classes is over the limit of {MAX_CLASSES:,}: "
+            "merge names with a synonym table, or drop rare ones by count"
+        )

@@ -1,0 +1,135 @@
+"""Masks as PNG files that viewers show in colour."""
+
+import colorsys
+import zlib
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from .files import PathLike, atomic_write
+from .images import Source, open_image, orientation, turn
+
+VOID = -1
+
+_FIRST_COLOURS = (
+    "4e9bd8 f28e2b 59b24f e15759 a273d1 f2d13c 3fc7c0 f58fc2 9c6b4a b7d957 "
+    "2f55a4 ffc08a 1f7a4d 9e2240 d3c2f5 8a8a1f a8e1f5 c935b0 c9c9c2 5b3a82"
+)
+
+
+@cache
+def _colours(n: int) -> bytes:
+    colours = dict.fromkeys(bytes.fromhex(code) for code in _FIRST_COLOURS.split())
+    step = 0
+    while len(colours) < n:
+        step += 1  # irrational steps keep hue, saturation and value spread out
+        hsv = step * 0.618034 % 1, 0.4 + step * 0.754878 % 1 * 0.6, 0.5 + step * 0.56984 % 1 / 2
+        colours[bytes(round(255 * value) for value in colorsys.hsv_to_rgb(*hsv))] = None
+    return b"".join(list(colours)[:n])
+
+
+def palette(n: int) -> np.ndarray:
+    """Return `n` distinct colours, of shape (n, 3) and type uint8. None is black, which is void."""
+    return np.frombuffer(_colours(n), np.uint8).reshape(n, 3).copy()
+
+
+def read_values(path: Source, colours: bool = False) -> np.ndarray:
+    """Return what a mask file stores: (H, W) indices or grey levels, or (H, W, 3) colours."""
+    with open_image(path) as image:
+        image = turn(image, orientation(image))
+        if image.mode in ("1", "LA"):
+            image = image.convert("L")
+        elif image.mode == "RGBA":  # a drawing on a clear layer: what is clear is black
+            image = Image.composite(image, Image.new("RGBA", image.size), image.getchannel("A"))
+        indexed = len(image.getbands()) == 1 and not colours
+        return np.asarray(image if indexed else image.convert("RGB"))
+
+
+def read_mask(path: PathLike) -> np.ndarray:
+    """Read the class indices in a palette or grey picture.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    ndarray of shape (H, W), int16
+        255 in an 8-bit file and 65535 in a 16-bit one become `VOID`. One file cannot tell
+        whether 255 is void or the object of a two-class mask; `mimseg.load_dataset` can.
+    """
+    values = read_values(path)
+    if values.ndim == 3:
+        if (values != values[..., :1]).any():
+            raise ValueError(f"{path}: holds colours, where class indices were expected")
+        values = values[..., 0]
+    void = values == (255 if values.dtype == np.uint8 else 65535)
+    if values.dtype.kind == "f" or ((values > np.int16(32767)) & ~void).any():
+        raise ValueError(f"{path}: holds values that are not class indices")
+    mask = values.astype(np.int16)
+    mask[void] = VOID
+    return mask
+
+
+def write_mask(path: PathLike, mask: np.ndarray, n_classes: int) -> None:
+    """Write a palette PNG with 255 for void or, above 255 classes, a 16-bit one with 65535.
+
+    Parameters
+    ----------
+    path : path
+    mask : ndarray of shape (H, W)
+        Class indices, or `VOID`.
+    n_classes : int
+    """
+    mask = check_mask(mask, n_classes, "mask")
+    image = Image.fromarray(mask.astype(np.uint8 if n_classes <= 255 else np.uint16))
+    if n_classes <= 255:
+        image.putpalette(_colours(255) + bytes(3))
+    with atomic_write(path) as temporary:
+        image.save(temporary, "PNG", compress_type=zlib.Z_RLE)
+
+
+def check_mask(mask: np.ndarray, n_classes: int, name: str) -> np.ndarray:
+    """Return `mask` as an array, if it is one of class indices and `VOID`."""
+    mask = np.asarray(mask)
+    if mask.ndim != 2 or mask.dtype.kind not in "biu" or not mask.size:
+        raise ValueError(f"{name} must be integers of shape (H, W), not {mask.dtype} {mask.shape}")
+    low, high = int(mask.min()), int(mask.max())
+    if low < VOID or high >= n_classes:
+        raise ValueError(
+            f"{name} holds {low if low < VOID else high}, but there are {n_classes} classes "
+            f"(void is {VOID})"
+        )
+    return mask.view(np.uint8) if mask.dtype == bool else mask
+
+
+def runs(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the start and length of each run over which all of some flat arrays are constant."""
+    change = np.zeros(len(arrays[0]), bool)
+    change[0] = True
+    for array in arrays:
+        change[1:] |= array[1:] != array[:-1]
+    starts = np.flatnonzero(change)
+    return starts, np.diff(starts, append=len(change))
+
+
+def values_in(mask: np.ndarray) -> np.ndarray:
+    """Return the sorted values in a mask, much faster than by sorting its pixels."""
+    flat = mask.ravel()
+    return np.unique(flat[runs(flat)[0]])
+
+
+def pack_colours(colours: np.ndarray) -> np.ndarray:
+    """Turn (..., 3) colours into one number each, 0xRRGGBB."""
+    colours = np.asarray(colours, np.int32)
+    return colours[..., 0] << 16 | colours[..., 1] << 8 | colours[..., 2]
+
+
+def relabel(values: np.ndarray, indices: dict[int, int]) -> np.ndarray:
+    """Map stored values or packed colours to class indices; any other value becomes `VOID`."""
+    flat = values.ravel()
+    starts, lengths = runs(flat)
+    found, inverse = np.unique(flat[starts], return_inverse=True)
+    table = np.array([indices.get(value, VOID) for value in found.tolist()], np.int16)
+    return np.repeat(table[inverse], lengths).reshape(values.shape)

@@ -1,0 +1,98 @@
+"""A collection of photos at working size, checked before the long work starts."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from .files import read_all
+from .images import ImageFiles, as_rgb, read_reduced
+from .lazy import LazySequence
+
+MEMORY_BUDGET = 600_000_000
+
+
+class Photos(LazySequence[np.ndarray]):
+    """Photos at working size, from `load_photos`. Any thread may read them; none may write.
+
+    ``photos[i]`` is upright, C-contiguous, of shape (h, w, 3) and type uint8.
+    """
+
+    _sizes: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The full upright height and width of each photo, of shape (n, 2)."""
+        return self._sizes[self._indices]
+
+
+def load_photos(images: Iterable[Any], max_side: int | None, n_jobs: int | None = -1) -> Photos:
+    """Decode every photo once, keeping as many as fit in memory; the rest are read again.
+
+    Parameters
+    ----------
+    images : sequence of paths or arrays
+        Arrays may be grey, RGB or RGBA, of any number type.
+    max_side : int or None
+        Larger photos are reduced until their longer side is this; none is enlarged.
+    n_jobs : int
+
+    Returns
+    -------
+    Photos
+
+    Raises
+    ------
+    ValueError
+        Naming every photo that cannot be read.
+    """
+    sources = _sources(images)
+    kept: dict[int, np.ndarray] = {}
+    lock, room = threading.Lock(), MEMORY_BUDGET
+
+    def read(i: int) -> tuple[np.ndarray, tuple[int, ...]]:
+        source = sources[i]
+        if isinstance(source, str | bytes | os.PathLike):
+            return read_reduced(source, max_side)
+        if isinstance(source, Image.Image):
+            source = ImageOps.exif_transpose(source)
+            source = source if source.mode[0] in "IF" else source.convert("RGBA")
+        try:
+            return as_rgb(source, max_side), np.shape(source)[:2]
+        except ValueError as error:
+            raise ValueError(f"images[{i}]: {error}") from None
+
+    def read_and_keep(i: int) -> tuple[int, ...]:
+        nonlocal room
+        photo, size = read(i)
+        with lock:
+            if photo.nbytes <= room:
+                room -= photo.nbytes
+                kept[i] = photo
+        return size
+
+    sizes = read_all(read_and_keep, range(len(sources)), "images", n_jobs)
+    photos = Photos(len(sources), lambda i: kept[i] if i in kept else read(i)[0])
+    photos._sizes = np.array(sizes, np.int64).reshape(-1, 2)
+    return photos
+
+
+def _sources(images: Any) -> Sequence[Any]:
+    if isinstance(images, ImageFiles):
+        return images.paths
+    if isinstance(images, str | bytes | os.PathLike):
+        raise ValueError(
+            "images must be a sequence of photos, not one path: pass [path], "
+            "or mimseg.io.find_images(folder) for a folder"
+        )
+    shape = getattr(images, "shape", ())
+    if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
+        raise ValueError("images must be a sequence of photos, not one photo: pass [image]")
+    if isinstance(images, Mapping | set) or not isinstance(images, Iterable):
+        raise ValueError(
+            f"images must be a sequence of paths or arrays, not {type(images).__name__}"
+        )
+    return images if isinstance(images, Sequence) else list(images)
