@@ -1,0 +1,197 @@
+"""Minimum cut by augmenting paths in a search forest that is repaired rather than regrown.
+
+This is the algorithm of Boykov and Kolmogorov (2004) with the sources' forest alone. In an
+expansion move nearly every node is a sink, so the search stays near the few that want the new
+label, and the rest of the graph is never read. Capacities are integers, so the cut is exact.
+"""
+
+from libc.stdint cimport INT32_MAX
+
+
+cdef void cut(Network* net, const i32* sources, i32 n_sources) noexcept nogil:
+    """Send all the excess that can reach a sink there.
+
+    Nodes come in `FREE`. Those that leave with a parent are the smallest source side of a
+    minimum cut, which does not depend on the flow that the network started with.
+    """
+    cdef i32 k, i
+    net.first_active = net.last_active = -1
+    net.n_orphans = 0
+    # Most excess is absorbed next door, which needs no forest.
+    for k in range(n_sources):
+        i = sources[k]
+        spill(net, i)
+        if net.excess[i] > 0:
+            net.links[i] = Link(ROOT, -1, 0, 0)
+            activate(net, i)
+    net.clock = 0
+    while net.first_active >= 0:
+        i = net.first_active
+        net.first_active = -1 if i == net.last_active else net.links[i].next_active
+        net.links[i].next_active = -1
+        if net.links[i].parent >= 0:  # a root has spilt all that it can
+            drain(net, i)
+        if net.links[i].parent != FREE:
+            grow(net, i)
+
+
+cdef inline i64 residual(const Network* net, i32 arc, i32 i, i32 j) noexcept nogil:
+    return capacity(net, arc, i, j) - net.flow[arc]
+
+
+cdef inline bint can_feed(const Network* net, i32 arc, i32 i, i32 j) noexcept nogil:
+    """Whether j, at the head of this arc of i, is in the forest and can send more to i."""
+    return net.links[j].parent != FREE and capacity(net, arc, i, j) + net.flow[arc] > 0
+
+
+cdef inline void activate(Network* net, i32 i) noexcept nogil:
+    if net.links[i].next_active >= 0:
+        return
+    if net.first_active < 0:
+        net.first_active = i
+    else:
+        net.links[net.last_active].next_active = i
+    net.links[i].next_active = net.last_active = i
+
+
+cdef inline void attach(Network* net, i32 i, i32 arc) noexcept nogil:
+    cdef Link* parent = &net.links[net.head[arc]]
+    net.links[i].parent = arc
+    net.links[i].depth = parent.depth + 1
+    net.links[i].checked = parent.checked
+
+
+cdef inline void orphan(Network* net, i32 i) noexcept nogil:
+    net.links[i].parent = ORPHAN
+    net.orphans[net.n_orphans] = i
+    net.n_orphans += 1
+
+
+cdef inline void spill(Network* net, i32 i) noexcept nogil:
+    """Push the excess of source i to the sinks beside it."""
+    cdef i32 arc, j
+    cdef i64 amount
+    for arc in range(net.first[i], net.first[i + 1]):
+        j = net.head[arc]
+        if net.excess[j] < 0:
+            amount = min(net.excess[i], -net.excess[j], residual(net, arc, i, j))
+            if amount > 0:
+                push(net, arc, amount)
+                net.excess[j] += amount
+                net.excess[i] -= amount
+                if net.excess[i] == 0:
+                    return
+
+
+cdef inline void drain(Network* net, i32 i) noexcept nogil:
+    """Augment through i to each sink beside it, for as long as i stays in the forest."""
+    cdef i32 arc, j
+    for arc in range(net.first[i], net.first[i + 1]):
+        j = net.head[arc]
+        while net.excess[j] < 0 and residual(net, arc, i, j) > 0:
+            augment(net, arc, i, j)
+            if net.n_orphans:
+                repair(net)
+                if net.links[i].parent == FREE:
+                    return
+
+
+cdef inline void grow(Network* net, i32 i) noexcept nogil:
+    """Take in the free nodes that i can send more to, and those that i brings nearer a root."""
+    cdef i32 arc, j
+    cdef Link* link = &net.links[i]
+    cdef Link* other
+    for arc in range(net.first[i], net.first[i + 1]):
+        j = net.head[arc]
+        if net.state[j] & 1 and residual(net, arc, i, j) > 0:
+            other = &net.links[j]
+            if other.parent == FREE:
+                attach(net, j, net.sister[arc])
+                activate(net, j)
+            elif other.checked <= link.checked and other.depth > link.depth + 1:
+                attach(net, j, net.sister[arc])
+
+
+cdef void augment(Network* net, i32 last, i32 i, i32 sink) noexcept nogil:
+    """Push as much as fits from the root of i, through i and the arc `last`, to the sink."""
+    cdef i64 amount = min(-net.excess[sink], residual(net, last, i, sink))
+    cdef i32 arc, j = i
+    while net.links[j].parent != ROOT:
+        arc = net.links[j].parent
+        amount = min(amount, capacity(net, arc, j, net.head[arc]) + net.flow[arc])
+        j = net.head[arc]
+    amount = min(amount, net.excess[j])
+
+    push(net, last, amount)
+    net.excess[sink] += amount
+    while net.links[i].parent != ROOT:
+        arc = net.links[i].parent
+        push(net, arc, -amount)
+        if capacity(net, arc, i, net.head[arc]) + net.flow[arc] == 0:
+            orphan(net, i)
+        i = net.head[arc]
+    net.excess[i] -= amount
+    if net.excess[i] == 0:
+        orphan(net, i)
+
+
+cdef inline i32 rooted_depth(Network* net, i32 i) noexcept nogil:
+    """Return the depth of i, or -1 below an orphan. The path is marked, to be walked once."""
+    cdef Link* links = net.links
+    cdef i32 j = i, depth = 0, remaining
+    while links[j].checked != net.clock and links[j].parent != ROOT:
+        if links[j].parent < 0:
+            return -1
+        j = net.head[links[j].parent]
+        depth += 1
+    links[j].checked = net.clock
+    depth += links[j].depth
+    remaining = depth
+    while i != j:
+        links[i].depth, links[i].checked = remaining, net.clock
+        remaining -= 1
+        i = net.head[links[i].parent]
+    return depth
+
+
+cdef inline bint adopt(Network* net, i32 i) noexcept nogil:
+    """Give i the parent nearest to a root, if there is one."""
+    cdef i32 arc, j, depth, best = -1, best_depth = INT32_MAX
+    for arc in range(net.first[i], net.first[i + 1]):
+        j = net.head[arc]
+        if can_feed(net, arc, i, j):
+            depth = rooted_depth(net, j)
+            if 0 <= depth < best_depth:
+                best, best_depth = arc, depth
+                if depth == 0:
+                    break
+    if best >= 0:
+        attach(net, i, best)
+    return best >= 0
+
+
+cdef void repair(Network* net) noexcept nogil:
+    """Find each orphan a parent, or free it and orphan its children."""
+    cdef i32 i, j, k, arc, n_freed = 0
+    cdef bint has_feeder
+    net.clock += 1
+    while net.n_orphans:
+        net.n_orphans -= 1
+        i = net.orphans[net.n_orphans]
+        if adopt(net, i):
+            continue
+        net.links[i].parent = FREE
+        has_feeder = False
+        for arc in range(net.first[i], net.first[i + 1]):
+            j = net.head[arc]
+            if net.links[j].parent != FREE:
+                has_feeder |= can_feed(net, arc, i, j)
+                if net.links[j].parent == net.sister[arc]:
+                    orphan(net, j)
+        net.freed[n_freed] = i
+        n_freed += has_feeder
+    # A feeder that was cut off may have been adopted since. Looking again from the freed node
+    # reads its arcs once, where activating every feeder would read all of theirs.
+    for k in range(n_freed):
+        if adopt(net, net.freed[k]):
+            activate(net, net.freed[k])
