@@ -1,0 +1,64 @@
+"""Products with the leaf indicator matrix, read from the leaves without building it."""
+
+from .._types cimport f32, i32, i64, wide_void
+
+
+def add_counts(
+    const i32[:, ::1] leaves,
+    const i64[::1] indptr,
+    const i32[::1] indices,
+    const f32[::1] weights,
+    f32[:, :, ::1] counts,
+    Py_ssize_t first_tree,
+):
+    """Add each row's class weights to its leaves, in the trees from `first_tree` on."""
+    cdef Py_ssize_t row, k, tree, n_classes = counts.shape[2]
+    cdef Py_ssize_t tree_size = counts.shape[1] * n_classes
+    cdef const i32* leaf
+    cdef f32* column
+    cdef f32 weight
+    with nogil:
+        for row in range(leaves.shape[0]):
+            leaf = &leaves[row, first_tree]
+            for k in range(indptr[row], indptr[row + 1]):
+                column, weight = &counts[0, 0, indices[k]], weights[k]
+                for tree in range(counts.shape[0]):
+                    column[tree * tree_size + leaf[tree] * n_classes] += weight
+
+
+def sum_entries(
+    const f32[:, :, ::1] table,
+    const i32[:, ::1] leaves,
+    const i64[::1] indptr,
+    const i32[::1] indices,
+    f32[::1] out,
+):
+    """Add to each entry of the pattern its class's values at its row's leaves."""
+    cdef Py_ssize_t row, k, tree, n_classes = table.shape[2]
+    cdef Py_ssize_t tree_size = table.shape[1] * n_classes
+    cdef const f32* column
+    cdef f32 total
+    with nogil:
+        for row in range(leaves.shape[0]):
+            for k in range(indptr[row], indptr[row + 1]):
+                column, total = &table[0, 0, indices[k]], 0
+                for tree in range(table.shape[0]):
+                    total += column[tree * tree_size + leaves[row, tree] * n_classes]
+                out[k] = total
+
+
+def sum_classes(const f32[:, :, ::1] table, const i32[:, ::1] leaves, f32[:, ::1] out):
+    """Add to each row every class's values at its leaves."""
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(leaves.shape[0]):
+            add_leaves(table, &leaves[row, 0], &out[row, 0])
+
+
+cdef wide_void add_leaves(const f32[:, :, ::1] table, const i32* leaf, f32* out) noexcept nogil:
+    cdef Py_ssize_t tree, c
+    cdef const f32* values
+    for tree in range(table.shape[0]):
+        values = &table[tree, leaf[tree], 0]
+        for c in range(table.shape[2]):
+            out[c] += values[c]
