@@ -2,5 +2,6 @@
 
 from .dataset import Dataset
 from .published import load_msrc21, load_siftflow, load_voc
+from .scenes import make_scenes
 
-__all__ = ["Dataset", "load_msrc21", "load_siftflow", "load_voc"]
+__all__ = ["Dataset", "load_msrc21", "load_siftflow", "load_voc", "make_scenes"]
