@@ -1,0 +1,1 @@
+"""Descriptors to weighted edges, within and between images."""

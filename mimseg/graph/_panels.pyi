@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
+PANEL_SIZE: int
+
+def pack(
+    descriptors: NDArray[np.float32],
+    cosine: bool,
+    rows: NDArray[np.int32],
+    codes: NDArray[np.int8],
+    scales: NDArray[np.float32],
+) -> None: ...
+def assign(
+    descriptors: NDArray[np.float32],
+    cosine: bool,
+    rows: NDArray[np.int32],
+    centres: NDArray[np.int8],
+    n_centres: int,
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
