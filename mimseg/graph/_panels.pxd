@@ -2,6 +2,7 @@
 
 from libc.math cimport NAN, copysignf, fabsf, sqrt, sqrtf
 from libc.stdint cimport int8_t, int16_t
+from libc.string cimport memcpy
 
 from mimseg._types cimport f32, i32
 
@@ -11,6 +12,7 @@ ctypedef int16_t i16
 cdef enum:
     LANES = 64
     CODE_SCALE = 127
+    HEADER = 2 * LANES  # a panel starts with a sixteen-bit bias per lane
     # A key holds a score above the number of its lane or cell, so one maximum finds both.
     KEY_SHIFT = 16
     KEY_MASK = 0xFFFF
@@ -18,13 +20,13 @@ cdef enum:
 
 ctypedef struct Query:
     Py_ssize_t depth
+    Py_ssize_t panel_bytes
     bint cosine
     f32 weight_scale
     f32 scale  # normalises the descriptor; 0 if that is empty, NaN if it is invalid
     f32* unit  # the descriptor as a unit vector
-    i32 n_terms  # weights that are not zero
-    i32* dimension
-    i16* weight
+    i16* weight  # those that are not zero, then a zero
+    i32* offset  # of each weight's dimension in a panel
 
 
 cdef inline f32 normaliser(const f32* row, Py_ssize_t depth, bint cosine) noexcept nogil:
@@ -65,33 +67,51 @@ cdef inline i32 rounded(f32 value) noexcept nogil:
     return <i32>(value + copysignf(0.5, value))
 
 
-cdef inline void prepare(Query* query, const f32* row) noexcept nogil:
-    """Turn a descriptor into a sparse list of integer weights."""
-    cdef i32 i, n = 0
+cdef inline i32 quantise(Query* query, f32 scale) noexcept nogil:
+    """Round the unit vector, at this scale, into `weight`; return the squared length."""
+    cdef Py_ssize_t i
+    cdef i32 squares = 0
+    for i in range(query.depth):
+        query.weight[i] = rounded(query.unit[i] * scale)
+        squares += query.weight[i] * query.weight[i]
+    return squares
+
+
+cdef inline f32 rounding_error(const Query* query, f32 scale) noexcept nogil:
+    """Return no less than the distance that `quantise` moves the unit vector."""
+    cdef Py_ssize_t i
+    cdef i32 error, squares = 0
+    for i in range(query.depth):
+        error = <i32>(256 * fabsf(query.unit[i] * scale - rounded(query.unit[i] * scale))) + 1
+        squares += error * error
+    return sqrtf(squares) / (256 * scale)
+
+
+cdef inline i32 prepare(Query* query, const f32* row) noexcept nogil:
+    """Turn a descriptor into a sparse list of integer weights; return their squared length."""
+    cdef i32 i, squares, n = 0
     cdef i16* weights = query.weight
-    cdef i32* dimensions = query.dimension
+    cdef i32* offsets = query.offset
     cdef i16 weight
     embed(query, row)
-    for i in range(query.depth):
-        weights[i] = rounded(query.unit[i] * query.weight_scale)
+    squares = quantise(query, query.weight_scale)
     for i in range(query.depth):
         weight = weights[i]
-        weights[n], dimensions[n] = weight, i
+        weights[n], offsets[n] = weight, HEADER + i * LANES
         n += weight != 0
-    query.n_terms = n
     weights[n] = 0
+    return squares
 
 
 cdef inline void score(const Query* query, const i8* panel, i16* scores) noexcept nogil:
     cdef i16[LANES] sums
-    cdef Py_ssize_t term, lane
+    cdef Py_ssize_t lane, term = 0
     cdef const i8* codes
     cdef i16 weight
-    for lane in range(LANES):
-        sums[lane] = 0
-    term = 0
+    memcpy(sums, panel, HEADER)
+    # Not a counted loop, which GCC would unroll into the inner one and then fail to vectorise.
     while query.weight[term]:
-        codes, weight = panel + <Py_ssize_t>query.dimension[term] * LANES, query.weight[term]
+        codes, weight = panel + query.offset[term], query.weight[term]
         for lane in range(LANES):
             sums[lane] += weight * codes[lane]
         term += 1
@@ -110,7 +130,7 @@ cdef inline i32 score_centres(
     cdef i16[LANES] scores
     cdef i32 lane, first = 0
     while first < n_centres:
-        score(query, panels + first * query.depth, scores)
+        score(query, panels + first // LANES * query.panel_bytes, scores)
         for lane in range(LANES):
             keys[lane] = key_of(scores[lane], first + lane) if first + lane < n_centres else NO_KEY
         first += LANES

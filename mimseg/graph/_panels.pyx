@@ -4,9 +4,14 @@ import numpy as np
 
 from libc.stdint cimport INT32_MAX
 
-from mimseg._types cimport i64, wide_void
+from mimseg._types cimport wide_void
 
 PANEL_SIZE = LANES
+
+
+cpdef Py_ssize_t panel_bytes(Py_ssize_t depth):
+    """Return a panel's size: an odd number of lines, so that no dimension keeps to few cache sets."""
+    return HEADER + (depth | 1) * LANES
 
 
 cdef class Scratch:
@@ -16,44 +21,55 @@ cdef class Scratch:
         cdef i32[::1] memory = np.empty(3 * depth + n_centres + LANES, np.int32)
         self.memory = memory
         self.query.depth, self.query.cosine = depth, cosine
+        self.query.panel_bytes = panel_bytes(depth)
         self.query.unit = <f32*>&memory[0]
-        self.query.dimension = &memory[depth]
+        self.query.offset = &memory[depth]
         self.query.weight = <i16*>&memory[2 * depth]
         self.keys = &memory[3 * depth]
-        # Rounding lengthens a vector by at most `growth`, and a score must fit in 16 bits.
-        cdef double growth = sqrt(depth) / 2
-        self.query.weight_scale = 32760 / (CODE_SCALE + growth) - growth
+        # Rounding lengthens a vector by at most this factor, and a score must fit in 16 bits.
+        cdef double growth = 1 + sqrt(depth) / (2 * CODE_SCALE)
+        self.query.weight_scale = 32700.0 / CODE_SCALE / (1.5 * growth * growth - 0.5)
 
 
 cdef wide_void pack_panel(
-    Query query, const f32* descriptors, const i32* rows, i8* codes, f32* scales
+    Query query, const f32* descriptors, const i32* rows, i8* panel, f32* scales, f32* error
 ) noexcept nogil:
     cdef Py_ssize_t lane, i
+    cdef i16[LANES] biases
+    cdef i32 squares
+    cdef f32 bias
     for lane in range(LANES):
+        biases[lane] = 0
         if rows[lane] >= 0:
             embed(&query, descriptors + rows[lane] * query.depth)
             scales[lane] = query.scale
+            squares = quantise(&query, CODE_SCALE)
+            error[0] = max(error[0], rounding_error(&query, CODE_SCALE))
+            # With this bias, scores rank by distance to the code, whatever its length.
+            bias = (CODE_SCALE - squares / <f32>CODE_SCALE) * query.weight_scale / 2
+            biases[lane] = rounded(bias) if query.scale > 0 else 0
             for i in range(query.depth):
-                query.weight[i] = rounded(query.unit[i] * CODE_SCALE)
-            for i in range(query.depth):
-                codes[i * LANES + lane] = query.weight[i]
+                panel[HEADER + i * LANES + lane] = query.weight[i]
+    memcpy(panel, biases, HEADER)
 
 
 def pack(
     const f32[:, ::1] descriptors,
     bint cosine,
     const i32[:, ::1] rows,
-    i8[:, :, ::1] codes,
+    i8[:, ::1] codes,
     f32[:, ::1] scales,
 ):
-    """Write the codes and normalisers of `rows`, a panel per row of it; -1 leaves a lane alone."""
+    """Write the codes and normalisers of `rows` (-1 for none); return the worst rounding error."""
+    cdef f32 error = 0
     cdef Scratch scratch = Scratch(descriptors.shape[1], cosine)
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
             pack_panel(
-                scratch.query, &descriptors[0, 0], &rows[i, 0], &codes[i, 0, 0], &scales[i, 0]
+                scratch.query, &descriptors[0, 0], &rows[i, 0], &codes[i, 0], &scales[i, 0], &error
             )
+    return error
 
 
 cdef wide_void assign_row(
@@ -71,7 +87,7 @@ def assign(
     const f32[:, ::1] descriptors,
     bint cosine,
     const i32[::1] rows,
-    const i8[:, :, ::1] centres,
+    const i8[:, ::1] centres,
     i32 n_centres,
 ):
     """Return the nearest centre of each row, and the sum of the unit vectors at each centre."""
@@ -84,7 +100,7 @@ def assign(
             assign_row(
                 scratch.query,
                 &descriptors[rows[i], 0],
-                &centres[0, 0, 0],
+                &centres[0, 0],
                 n_centres,
                 scratch.keys,
                 &cells[i],

@@ -8,7 +8,7 @@ from libc.stdint cimport INT32_MAX, uint32_t
 from mimseg._types cimport f32, i32, i64, wide_void
 from mimseg.graph._panels cimport (
     CODE_SCALE, KEY_MASK, KEY_SHIFT, LANES, NO_KEY, Query, Scratch,
-    i8, i16, key_of, largest_below, prepare, score, score_centres,
+    i8, i16, key_of, largest_below, prepare, rounding_error, score, score_centres,
 )
 
 ctypedef uint32_t u32
@@ -47,7 +47,8 @@ ctypedef struct Search:
     f32 tightness
     f32 patience
     f32 per_score  # how much a distance's bound falls as the score rises by one
-    f32 at_zero  # the bound at a score of zero, less what rounding may take from the score
+    f32 at_zero  # the bound at a score of zero
+    f32 slack  # what rounding may add to the square root of a bound
     i32 own_image
     const u32* tags
     u32 signature
@@ -103,10 +104,10 @@ cdef void offer(Search* search, const Query* query, Neighbour new) noexcept nogi
     found[slot] = new
     search.n_changes += 1
     if search.n_found == search.k:
-        reach = found[search.k - 1].distance
-        search.floor = <i32>((search.at_zero - reach * search.tightness) / search.per_score) - 1
+        reach = sqrtf(found[search.k - 1].distance * search.tightness) + search.slack
+        search.floor = <i32>((search.at_zero - reach * reach) / search.per_score) - 2
         search.floor = max(search.floor, -HIGHEST)
-        if reach < 1e-12 or query.scale == 0:  # the rest can only tie
+        if found[search.k - 1].distance < 1e-12 or query.scale == 0:  # the rest can only tie
             search.floor = HIGHEST
 
 
@@ -147,7 +148,7 @@ cdef wide_void examine(
                 query.cosine,
             )
         if search.n_found < search.k or new.distance < search.found[search.k - 1].distance:
-            new.bound = (0.5 if query.cosine else 1) - (key >> KEY_SHIFT) * search.per_score
+            new.bound = search.at_zero - (key >> KEY_SHIFT) * search.per_score
             new.patience = search.patience_used
             offer(search, query, new)
 
@@ -161,7 +162,7 @@ cdef wide_void scan_cell(
     for panel in range(corpus.first_panel[cell], corpus.first_panel[cell + 1]):
         if search.floor == HIGHEST:
             return
-        score(query, corpus.codes + panel * query.depth * LANES, scores)
+        score(query, corpus.codes + panel * query.panel_bytes, scores)
         best = -HIGHEST
         for lane in range(LANES):
             best = scores[lane] if scores[lane] > best else best
@@ -181,7 +182,7 @@ cdef wide_void scan_pool(
     if n_cells == 1:
         scan_cell(corpus, search, query, first)
         return
-    cdef const i8* centres = corpus.centres + corpus.first_centre_panel[pool] * query.depth * LANES
+    cdef const i8* centres = corpus.centres + corpus.first_centre_panel[pool] * query.panel_bytes
     cdef i32 n_keys = score_centres(query, centres, n_cells, keys)
     for turn in range(n_cells):
         key = largest_below(keys, n_keys, key)
@@ -200,20 +201,18 @@ cdef wide_void scan_pool(
         idle = idle + 1 if search.n_changes == n_changes else 0
 
 
-cdef wide_void begin(Search* search, Query* query, const f32* row) noexcept nogil:
+cdef wide_void begin(Search* search, Query* query, const f32* row, f32 code_error) noexcept nogil:
     cdef Py_ssize_t i
-    cdef i32 length = 0
-    prepare(query, row)
+    cdef f32 squares = prepare(query, row) / (query.weight_scale * query.weight_scale)
+    cdef f32 per_dot = 0.5 if query.cosine else 1
     for i in range(query.depth):
         search.normalised[i] = row[i] * query.scale
     search.n_found, search.floor = 0, -HIGHEST
-    search.at_zero = 0.5 if query.cosine else 1
-    search.per_score = search.at_zero / (query.weight_scale * CODE_SCALE)
-    # Rounding moves each code and each weight by at most a half, and usually far less in all.
-    if search.patience == INFINITY:
-        for i in range(query.n_terms):
-            length += max(query.weight[i], -query.weight[i])
-        search.at_zero -= search.per_score * (length + CODE_SCALE * sqrtf(query.depth)) / 2
+    search.at_zero = per_dot * (1 + squares) / 2
+    search.per_score = per_dot / (query.weight_scale * CODE_SCALE)
+    search.slack = 0
+    if search.patience == INFINITY:  # exact, by the triangle inequality
+        search.slack = (code_error + rounding_error(query, query.weight_scale)) * sqrtf(per_dot / 2)
 
 
 def search_rows(
@@ -228,19 +227,20 @@ def search_rows(
     """Write the neighbours of the `chosen` queries; the first distance is NaN for an invalid one."""
     cdef const f32[:, ::1] descriptors = index.descriptors, scales = index.scales
     cdef const u32[:, ::1] tags = index.tags, signatures = index.signatures
-    cdef const i8[:, :, ::1] codes = index.codes, centres = index.centres
+    cdef const i8[:, ::1] codes = index.codes, centres = index.centres
     cdef const i32[:, ::1] rows = index.rows, images = index.images
     cdef const i32[::1] first_panel = index.first_panel, first_cell = index.first_cell
     cdef const i32[::1] first_centre_panel = index.first_centre_panel
     cdef Corpus corpus = Corpus(
         &descriptors[0, 0], &tags[0, 0], tags.shape[1],
-        &codes[0, 0, 0], &rows[0, 0], &images[0, 0], &signatures[0, 0], &scales[0, 0],
-        &first_panel[0], &first_cell[0], &first_centre_panel[0], &centres[0, 0, 0],
+        &codes[0, 0], &rows[0, 0], &images[0, 0], &signatures[0, 0], &scales[0, 0],
+        &first_panel[0], &first_cell[0], &first_centre_panel[0], &centres[0, 0],
     )
     cdef const f32[:, ::1] query_rows = queries.descriptors
     cdef const u32[:, ::1] query_tags = queries.tags
     cdef const i32[::1] image_of = queries.images
     cdef const i32[::1] first_pool = queries.first_pool, pools = queries.pools
+    cdef f32 code_error = index.code_error
     cdef bint inside = queries.inside
     cdef Scratch scratch = Scratch(descriptors.shape[1], index.cosine, first_panel.shape[0])
     cdef f32[::1] normalised = np.empty(descriptors.shape[1], np.float32)
@@ -258,7 +258,7 @@ def search_rows(
             search.tags, search.signature = &query_tags[image, 0], 0
             for j in range(query_tags.shape[1]):
                 search.signature |= search.tags[j]
-            begin(&search, &scratch.query, &query_rows[chosen[i], 0])
+            begin(&search, &scratch.query, &query_rows[chosen[i], 0], code_error)
             if not scratch.query.scale >= 0:
                 found[i, 0].distance = NAN
                 continue

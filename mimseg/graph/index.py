@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._parallel import blocks, thread_map
-from ._panels import PANEL_SIZE, assign, pack
+from ._panels import PANEL_SIZE, assign, pack, panel_bytes
 from ._search import NEIGHBOUR, search_rows
 
 Ints = NDArray[np.int32]
@@ -87,17 +87,18 @@ def _lay_out(rows: NDArray, sizes: ArrayLike) -> tuple[Ints, Ints]:
 
 def _encode(
     descriptors: Floats, cosine: bool, slots: Ints, n_jobs: int | None = 1
-) -> tuple[NDArray[np.int8], Floats]:
-    shape = len(slots), descriptors.shape[1], PANEL_SIZE
+) -> tuple[NDArray[np.int8], Floats, float]:
+    """Return panels, each slot's normaliser, and the farthest that rounding moved a vector."""
+    shape = len(slots), panel_bytes(descriptors.shape[1])
     memory = np.zeros(math.prod(shape) + CACHE_LINE, np.int8)
     codes = memory[-memory.ctypes.data % CACHE_LINE :][: math.prod(shape)].reshape(shape)
     scales = np.zeros(slots.shape, np.float32)
-    thread_map(
+    errors = thread_map(
         lambda part: pack(descriptors, cosine, slots[part], codes[part], scales[part]),
         blocks(len(slots), 128),
         n_jobs,
     )
-    return codes, scales
+    return codes, scales, max(errors, default=0)
 
 
 def _encode_centres(centres: Floats, sizes: ArrayLike) -> tuple[NDArray[np.int8], Ints]:
@@ -157,7 +158,7 @@ class Index:
             np.concatenate([pool.rows for pool in pools]),
             np.concatenate([pool.sizes for pool in pools]),
         )
-        self.codes, self.scales = _encode(descriptors, cosine, self.rows, n_jobs)
+        self.codes, self.scales, self.code_error = _encode(descriptors, cosine, self.rows, n_jobs)
         _refuse_invalid(self.scales, "descriptors", cosine)
         used = self.rows >= 0
         self.images = np.zeros_like(self.rows)
@@ -192,7 +193,7 @@ class Index:
             found["bound"] / found["distance"][:, -1:], 1 - (1 - recall) * SPLIT[0]
         )
         patience = np.quantile(found["patience"], 1 - (1 - recall) * SPLIT[1])
-        return Effort(float(tightness), float(patience))
+        return Effort(min(float(tightness), 1.1), float(patience))
 
     def search(
         self, queries: Queries, order: Ints, k: int, p: int, effort: Effort

@@ -25,7 +25,7 @@ from .index import Effort, Floats, Index, Ints, Pool, Queries, TagBits, cluster,
 Distance = Literal["chi2", "cosine"]
 Seed = int | np.random.Generator | None
 
-MAX_DEPTH = 16384  # beyond this, sixteen-bit dot products are too coarse to reject anything
+MAX_DEPTH = 4096  # so that dot products fit in sixteen bits
 MAX_EXACT = 4096
 # An image whose tags cover less of the corpus than this searches them one by one.
 RARE = 0.04
@@ -54,7 +54,7 @@ def _image_sizes(descriptors: NDArray, offsets: ArrayLike, name: str) -> NDArray
 def _check_depth(queries: NDArray, descriptors: NDArray) -> None:
     if queries.shape[1] != descriptors.shape[1]:
         raise ValueError(
-            f"queries have {queries.shape[1]} dimensions, but the corpus has {descriptors.shape[1]}."
+            f"queries have {queries.shape[1]} dimensions; the corpus has {descriptors.shape[1]}."
         )
 
 

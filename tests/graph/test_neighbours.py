@@ -169,7 +169,7 @@ def test_large_corpus_of_one_descriptor(value):
 
 
 @pytest.mark.parametrize("distance", DISTANCES)
-@pytest.mark.parametrize(("depth", "scale"), [(16, 1e-25), (16, 1e25), (5000, 1)])
+@pytest.mark.parametrize(("depth", "scale"), [(16, 1e-25), (16, 1e25), (4096, 1)])
 def test_extreme_scales_and_depths(distance, depth, scale):
     rows = (np.random.default_rng(0).uniform(1, 1.2, (30, depth)) * scale).astype(np.float32)
     offsets, allowed = [0, 10, 20, 30], ~np.eye(3, dtype=bool)
