@@ -5,6 +5,9 @@ cdef enum:  # values of `Link.parent` that are not arcs
     ROOT = -2
     ORPHAN = -3
 
+cdef enum:
+    FIXED = 255  # the height of a node that may not move
+
 cdef struct Link:  # a node's place in the search forest
     i32 parent  # the arc from the node to its parent
     i32 next_active  # -1 outside the queue
@@ -12,19 +15,24 @@ cdef struct Link:  # a node's place in the search forest
     i32 checked  # when `depth` was last known to lead to a root
 
 cdef struct Network:
-    const i32* first
+    # Per arc:
     const i32* head
     const i32* sister
-    const i64* half_weight  # per arc
-    i64* flow  # per arc; the sister holds its negative
-    u8* is_used  # per arc: whether it is in `used`
-    i32* used  # one arc of each pair that has carried flow
-    i32* state  # per node: twice its label, plus 1 if it may move
-    i64* excess  # per node: above 0 at a source, below 0 at a sink, 0 if it may not move
+    const i64* half_weight
+    i64* flow  # the sister holds its negative
+    # Per node:
+    const i32* first
+    i32* state  # twice its label, plus 1 if it may move
+    i64* excess  # above 0 at a source, below 0 at a sink, 0 if it may not move
+    u8* has_flow  # whether any of its arcs may carry some
+    u8* height  # 0 at a sink, and otherwise at most its distance from one
     Link* links
-    i32* orphans
-    i32* freed
-    i32 n_used, n_orphans, first_active, last_active, clock
+    i32* sources
+    i32* pending  # this and the next are lists of nodes to work through
+    i32* deferred
+
+    i32 n_sources, n_pending, first_active, last_active, clock, max_height
+    i64 n_flows  # arcs whose flow is not 0
 
 
 cdef inline i64 capacity(const Network* net, i32 arc, i32 i, i32 j) noexcept nogil:
@@ -32,14 +40,4 @@ cdef inline i64 capacity(const Network* net, i32 arc, i32 i, i32 j) noexcept nog
     return net.half_weight[arc] << (net.state[i] == net.state[j])
 
 
-cdef inline void push(Network* net, i32 arc, i64 amount) noexcept nogil:
-    cdef i32 lower = min(arc, net.sister[arc])
-    if not net.is_used[lower]:
-        net.is_used[lower] = True
-        net.used[net.n_used] = lower
-        net.n_used += 1
-    net.flow[arc] += amount
-    net.flow[net.sister[arc]] = -net.flow[arc]
-
-
-cdef void cut(Network* net, const i32* sources, i32 n_sources) noexcept nogil
+cdef void cut(Network* net) noexcept nogil

@@ -1,35 +1,35 @@
-"""Minimum cut by augmenting paths in a search forest that is repaired rather than regrown.
+"""Minimum cut of an expansion move, in two stages that both start from the sources.
 
-This is the algorithm of Boykov and Kolmogorov (2004) with the sources' forest alone. In an
-expansion move nearly every node is a sink, so the search stays near the few that want the new
-label, and the rest of the graph is never read. Capacities are integers, so the cut is exact.
+Nearly every node of a move is a sink, so the work stays near the few that want the new label and
+the rest of the graph is never read. Capacities are integers, so the cut is exact.
+
+1. Push-relabel (Goldberg and Tarjan, 1988), up to a small height. It handles a node's arcs in bulk,
+   which suits the dense graphs between images, but is slow to find out that excess is trapped.
+2. Augmenting paths in a search forest that is repaired rather than regrown (Boykov and Kolmogorov,
+   2004, without the sinks' forest). It takes the long paths that are left, and proves the cut.
 """
 
 from libc.stdint cimport INT32_MAX
 
 
-cdef void cut(Network* net, const i32* sources, i32 n_sources) noexcept nogil:
+cdef void cut(Network* net) noexcept nogil:
     """Send all the excess that can reach a sink there.
 
     Nodes come in `FREE`. Those that leave with a parent are the smallest source side of a
     minimum cut, which does not depend on the flow that the network started with.
     """
     cdef i32 k, i
+    spread(net)
     net.first_active = net.last_active = -1
-    net.n_orphans = 0
-    # Most excess is absorbed next door, which needs no forest.
-    for k in range(n_sources):
-        i = sources[k]
-        spill(net, i)
-        if net.excess[i] > 0:
-            net.links[i] = Link(ROOT, -1, 0, 0)
-            activate(net, i)
     net.clock = 0
+    for k in range(net.n_sources):
+        net.links[net.sources[k]] = Link(ROOT, -1, 0, 0)
+        activate(net, net.sources[k])
     while net.first_active >= 0:
         i = net.first_active
         net.first_active = -1 if i == net.last_active else net.links[i].next_active
         net.links[i].next_active = -1
-        if net.links[i].parent >= 0:  # a root has spilt all that it can
+        if net.links[i].parent >= 0:  # a root has already filled the sinks beside it
             drain(net, i)
         if net.links[i].parent != FREE:
             grow(net, i)
@@ -37,6 +37,53 @@ cdef void cut(Network* net, const i32* sources, i32 n_sources) noexcept nogil:
 
 cdef inline i64 residual(const Network* net, i32 arc, i32 i, i32 j) noexcept nogil:
     return capacity(net, arc, i, j) - net.flow[arc]
+
+
+cdef inline void push(Network* net, i32 arc, i32 i, i32 j, i64 amount) noexcept nogil:
+    cdef i64 flow = net.flow[arc] + amount
+    net.n_flows += 2 * ((flow != 0) - (flow != amount))
+    net.flow[arc], net.flow[net.sister[arc]] = flow, -flow
+    net.has_flow[i] = net.has_flow[j] = True
+
+
+cdef void spread(Network* net) noexcept nogil:
+    """Discharge nodes in rounds, and keep as sources those that rose too high to do so."""
+    cdef i32 k, i, n_nodes
+    net.sources, net.pending = net.pending, net.sources
+    net.n_sources, net.n_pending = 0, net.n_sources
+    while net.n_pending:
+        net.deferred, net.pending = net.pending, net.deferred
+        n_nodes, net.n_pending = net.n_pending, 0
+        for k in range(n_nodes):
+            i = net.deferred[k]
+            while net.excess[i] > 0 and net.height[i] <= net.max_height:
+                discharge(net, i)
+            net.sources[net.n_sources] = i
+            net.n_sources += net.excess[i] > 0
+
+
+cdef inline void discharge(Network* net, i32 i) noexcept nogil:
+    """Push the excess of i to lower nodes, and raise i if some is left."""
+    cdef i32 arc, j, lowest = FIXED - 1, height = net.height[i]
+    cdef i64 room, amount, excess = net.excess[i]
+    for arc in range(net.first[i], net.first[i + 1]):
+        j = net.head[arc]
+        room = residual(net, arc, i, j)
+        if (room > 0) & (net.height[j] < height):
+            amount = min(room, excess, -net.excess[j] if net.excess[j] < 0 else room)
+            push(net, arc, i, j, amount)
+            net.pending[net.n_pending] = j
+            net.n_pending += net.excess[j] == 0
+            net.excess[j] += amount
+            net.height[j] += net.excess[j] == 0  # a sink is filled, never flooded
+            excess -= amount
+            room -= amount
+            if excess == 0:
+                break
+        lowest = min(lowest, net.height[j] if room > 0 else FIXED)
+    else:
+        net.height[i] = lowest + 1
+    net.excess[i] = excess
 
 
 cdef inline bint can_feed(const Network* net, i32 arc, i32 i, i32 j) noexcept nogil:
@@ -63,24 +110,8 @@ cdef inline void attach(Network* net, i32 i, i32 arc) noexcept nogil:
 
 cdef inline void orphan(Network* net, i32 i) noexcept nogil:
     net.links[i].parent = ORPHAN
-    net.orphans[net.n_orphans] = i
-    net.n_orphans += 1
-
-
-cdef inline void spill(Network* net, i32 i) noexcept nogil:
-    """Push the excess of source i to the sinks beside it."""
-    cdef i32 arc, j
-    cdef i64 amount
-    for arc in range(net.first[i], net.first[i + 1]):
-        j = net.head[arc]
-        if net.excess[j] < 0:
-            amount = min(net.excess[i], -net.excess[j], residual(net, arc, i, j))
-            if amount > 0:
-                push(net, arc, amount)
-                net.excess[j] += amount
-                net.excess[i] -= amount
-                if net.excess[i] == 0:
-                    return
+    net.pending[net.n_pending] = i
+    net.n_pending += 1
 
 
 cdef inline void drain(Network* net, i32 i) noexcept nogil:
@@ -90,7 +121,7 @@ cdef inline void drain(Network* net, i32 i) noexcept nogil:
         j = net.head[arc]
         while net.excess[j] < 0 and residual(net, arc, i, j) > 0:
             augment(net, arc, i, j)
-            if net.n_orphans:
+            if net.n_pending:
                 repair(net)
                 if net.links[i].parent == FREE:
                     return
@@ -122,11 +153,11 @@ cdef void augment(Network* net, i32 last, i32 i, i32 sink) noexcept nogil:
         j = net.head[arc]
     amount = min(amount, net.excess[j])
 
-    push(net, last, amount)
+    push(net, last, i, sink, amount)
     net.excess[sink] += amount
     while net.links[i].parent != ROOT:
         arc = net.links[i].parent
-        push(net, arc, -amount)
+        push(net, arc, i, net.head[arc], -amount)
         if capacity(net, arc, i, net.head[arc]) + net.flow[arc] == 0:
             orphan(net, i)
         i = net.head[arc]
@@ -175,9 +206,9 @@ cdef void repair(Network* net) noexcept nogil:
     cdef i32 i, j, k, arc, n_freed = 0
     cdef bint has_feeder
     net.clock += 1
-    while net.n_orphans:
-        net.n_orphans -= 1
-        i = net.orphans[net.n_orphans]
+    while net.n_pending:
+        net.n_pending -= 1
+        i = net.pending[net.n_pending]
         if adopt(net, i):
             continue
         net.links[i].parent = FREE
@@ -188,10 +219,10 @@ cdef void repair(Network* net) noexcept nogil:
                 has_feeder |= can_feed(net, arc, i, j)
                 if net.links[j].parent == net.sister[arc]:
                     orphan(net, j)
-        net.freed[n_freed] = i
+        net.deferred[n_freed] = i
         n_freed += has_feeder
     # A feeder that was cut off may have been adopted since. Looking again from the freed node
     # reads its arcs once, where activating every feeder would read all of theirs.
     for k in range(n_freed):
-        if adopt(net, net.freed[k]):
-            activate(net, net.freed[k])
+        if adopt(net, net.deferred[k]):
+            activate(net, net.deferred[k])

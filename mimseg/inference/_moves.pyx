@@ -11,28 +11,30 @@ import numpy as np
 from cython cimport floating
 from libc.math cimport frexp, ldexp
 from libc.stdlib cimport free, realloc
+from libc.string cimport memset
 
-from .._types cimport i32, i64, u8, wide_void
-from ._maxflow cimport FREE, Link, Network, capacity, cut, push
+from .._types cimport i32, i64, u8
+from ._maxflow cimport FIXED, FREE, Link, Network, capacity, cut
 
 cdef enum:
     PRECISION = 59  # all weights add up to less than 2 ** PRECISION, so that no gain overflows
+    MAX_HEIGHT = 16
 
 cdef struct Member:  # a node and a label that it may take
     i64 cost
     i64 gain
     i32 node
+    i32 n_flows
 
-cdef struct Flow:
+cdef packed struct Flow:
     i64 amount
     i32 arc
-    i32 tail
 
 cdef struct Label:
     Member* members
-    Flow* flows  # left by its last move
-    i32 n_members, n_flows
-    i32 last_move
+    Flow* flows  # left by its last move, member after member
+    i64 n_flows
+    i32 n_members, last_move
 
 
 cdef class Solver:
@@ -45,25 +47,26 @@ cdef class Solver:
     cdef Label* labels
     cdef i64* cost  # per node, of its present label
     cdef i32* changed  # per node: the last move that changed it or a neighbour
-    cdef i32* sources
-    cdef i32 move
+    cdef i32 move, last_change
 
     def __init__(self, const i32[::1] first, const i32[::1] head, const i32[::1] sister, n_labels):
         self.n_nodes, self.n_arcs, self.n_labels = first.shape[0] - 1, head.shape[0], n_labels
         self.arrays = [first, head, sister]
         self.net.first, self.net.head, self.net.sister = &first[0], &head[0], &sister[0]
         self.net.flow = <i64*> self.zeros(self.n_arcs, sizeof(i64))
-        self.net.is_used = <u8*> self.zeros(self.n_arcs, sizeof(u8))
-        self.net.used = <i32*> self.zeros(self.n_arcs // 2, sizeof(i32))
         self.net.state = <i32*> self.zeros(self.n_nodes, sizeof(i32))
         self.net.excess = <i64*> self.zeros(self.n_nodes, sizeof(i64))
+        self.net.has_flow = <u8*> self.zeros(self.n_nodes, sizeof(u8))
+        self.net.height = <u8*> self.zeros(self.n_nodes, sizeof(u8))
         self.net.links = <Link*> self.zeros(self.n_nodes, sizeof(Link))
-        self.net.orphans = <i32*> self.zeros(self.n_nodes, sizeof(i32))
-        self.net.freed = <i32*> self.zeros(self.n_nodes, sizeof(i32))
+        self.net.pending = <i32*> self.zeros(self.n_nodes, sizeof(i32))
+        self.net.deferred = <i32*> self.zeros(self.n_nodes, sizeof(i32))
+        self.net.sources = <i32*> self.zeros(self.n_nodes, sizeof(i32))
         self.cost = <i64*> self.zeros(self.n_nodes, sizeof(i64))
         self.changed = <i32*> self.zeros(self.n_nodes, sizeof(i32))
-        self.sources = <i32*> self.zeros(self.n_nodes, sizeof(i32))
         self.labels = <Label*> self.zeros(self.n_labels, sizeof(Label))
+        # The denser the graph, the more push-relabel gains on augmenting paths.
+        self.net.max_height = min(2 + self.n_arcs // (4 * self.n_nodes + 1), MAX_HEIGHT)
 
     cdef void* zeros(self, Py_ssize_t count, Py_ssize_t size) except NULL:
         cdef u8[::1] array = np.zeros((count + 1) * size, np.uint8)
@@ -113,14 +116,14 @@ cdef class Solver:
                 # move then gains by giving it a label that costs twice that, so those are left out.
                 cheapest[i], limit[i] = costs[best], 2.0 * strength
                 self.net.state[i] = 2 * indices[best]
-                self.net.links[i] = Link(FREE, -1, 0, 0)
+                self.net.links[i], self.net.height[i] = Link(FREE, -1, 0, 0), FIXED
                 for k in range(indptr[i], indptr[i + 1]):
                     if (costs[k] - cheapest[i]) * self.scale <= limit[i]:
                         self.labels[indices[k]].n_members += 1
                         n_members += 1
 
         cdef Member* members = <Member*> self.zeros(n_members, sizeof(Member))
-        self.flow_budget = self.n_arcs + n_members
+        self.flow_budget = self.n_arcs + 2 * n_members
         with nogil:
             for k in range(self.n_labels):
                 label = &self.labels[k]
@@ -131,129 +134,141 @@ cdef class Solver:
                     extra = (costs[k] - cheapest[i]) * self.scale
                     if extra <= limit[i]:
                         label, cost = &self.labels[indices[k]], <i64> extra
-                        label.members[label.n_members] = Member(cost, 0, <i32> i)
+                        label.members[label.n_members] = Member(cost, 0, <i32> i, 0)
                         label.n_members += 1
                         if start is not None and start[i] == indices[k]:
                             self.net.state[i], self.cost[i] = 2 * indices[k], cost
 
     def run(self, i64 max_sweeps):
         """Expand each label in turn until none changes a node; return the labels."""
-        result = np.empty(self.n_nodes, np.int32)
-        cdef i32[::1] labels = result
+        state = np.asarray(<i32[:self.n_nodes + 1]> self.net.state)[:self.n_nodes]
+        # Common labels go first: regions then change hands fewer times.
+        counts = np.bincount(state // 2, minlength=self.n_labels)
+        cdef i32[::1] order = np.argsort(-counts, kind="stable").astype(np.int32)
         cdef Py_ssize_t i, n_quiet = 0
         with nogil:
             while n_quiet < self.n_labels and self.move // self.n_labels < max_sweeps:
-                n_quiet = 1 if self.expand(self.move % self.n_labels) else n_quiet + 1
+                n_quiet = 1 if self.expand(order[self.move % self.n_labels]) else n_quiet + 1
             for i in range(self.n_labels):
                 free(self.labels[i].flows)
-            for i in range(self.n_nodes):
-                labels[i] = self.net.state[i] // 2
-        return result
+        return state // 2
 
     cdef bint expand(self, i32 alpha) noexcept nogil:
-        """Make the best move to one label, the smallest if several tie; say if it changed a node."""
-        cdef Network* net = &self.net
+        """Make the best move to a label, the smallest if several tie; say if it changed a node."""
         cdef Label* label = &self.labels[alpha]
-        cdef Member* member
-        cdef i32 k, i, arc, n_sources = 0
-        cdef bint is_stale = False, has_moved = False
+        cdef i32 k, i
         self.move += 1
         for k in range(label.n_members):
             i = label.members[k].node
-            if self.changed[i] > label.last_move and net.state[i] != 2 * alpha:
-                is_stale = True
+            if self.changed[i] > label.last_move and self.net.state[i] != 2 * alpha:
                 break
-        if not is_stale:
+        else:
             return False
+        self.open_move(label, alpha)
+        cut(&self.net)
+        has_moved = self.close_move(label, alpha)
+        self.store_flow(label, alpha)
+        label.last_move = self.move - 1  # the gains do not know of this move's own changes
+        return has_moved
 
+    cdef void open_move(self, Label* label, i32 alpha) noexcept nogil:
+        """Make the members movable, and give them their last flow, cut down to what still fits."""
+        cdef Network* net = &self.net
+        cdef Flow* flow = label.flows
+        cdef Member* member
+        cdef i32 k, i, _
+        cdef i64 excess, amount, limit
+        cdef bint has_changed
         for k in range(label.n_members):
             i = label.members[k].node
             net.state[i] |= net.state[i] != 2 * alpha
-        update_gains(net, label, alpha, self.cost, self.changed)
-        self.restore_flow(label)
-        for k in range(label.n_members):
-            i = label.members[k].node
-            self.sources[n_sources] = i
-            n_sources += net.excess[i] > 0
-
-        cut(net, self.sources, n_sources)
-
+        net.n_sources, net.n_flows = 0, label.n_flows
         for k in range(label.n_members):
             member = &label.members[k]
             i = member.node
+            if not net.state[i] & 1:
+                continue
+            has_changed = self.changed[i] > label.last_move
+            if has_changed:
+                member.gain = self.cost[i] - member.cost + edge_gain(net, i, alpha)
+            excess = member.gain
+            for _ in range(member.n_flows):
+                amount = flow.amount
+                if has_changed:
+                    limit = capacity(net, flow.arc, i, net.head[flow.arc])
+                    amount = max(-limit, min(limit, amount))
+                net.flow[flow.arc] = amount
+                excess -= amount
+                flow += 1
+            net.excess[i], net.height[i], net.has_flow[i] = excess, excess >= 0, member.n_flows > 0
+            net.sources[net.n_sources] = i
+            net.n_sources += excess > 0
+
+    cdef bint close_move(self, Label* label, i32 alpha) noexcept nogil:
+        """Give the label to the source side of the cut, and fix every member again."""
+        cdef Network* net = &self.net
+        cdef i32 k, i, arc
+        for k in range(label.n_members):
+            i = label.members[k].node
             net.state[i] &= ~1
-            net.excess[i] = 0
-            if net.links[i].parent != FREE:
+            net.excess[i], net.height[i] = 0, FIXED
+            if net.n_sources and net.links[i].parent != FREE:
                 net.links[i].parent = FREE
-                net.state[i], self.cost[i], self.changed[i] = 2 * alpha, member.cost, self.move
+                net.state[i], self.cost[i] = 2 * alpha, label.members[k].cost
+                self.changed[i] = self.last_change = self.move
                 for arc in range(net.first[i], net.first[i + 1]):
                     self.changed[net.head[arc]] = self.move
-                has_moved = True
-        self.store_flow(label, alpha)
-        label.last_move = self.move - 1
-        return has_moved
-
-    cdef void restore_flow(self, Label* label) noexcept nogil:
-        """Start from the label's last flow, cut down to what still fits."""
-        cdef Network* net = &self.net
-        cdef i32 k, i, j, arc
-        cdef i64 amount, limit
-        for k in range(label.n_flows):
-            arc, i = label.flows[k].arc, label.flows[k].tail
-            j = net.head[arc]
-            limit = capacity(net, arc, i, j)
-            amount = max(-limit, min(limit, label.flows[k].amount))
-            push(net, arc, amount)
-            net.excess[i] -= amount
-            net.excess[j] += amount
+        return self.last_change == self.move
 
     cdef void store_flow(self, Label* label, i32 alpha) noexcept nogil:
         """Take the flow off the network. It is kept if memory allows, which only affects speed."""
         cdef Network* net = &self.net
         cdef Flow* flows = NULL
-        cdef i32 k, arc, i, n_flows = 0
+        cdef Member* member
+        cdef i32 k, i
         self.flow_budget += label.n_flows
-        if 0 < net.n_used <= self.flow_budget:
-            flows = <Flow*> realloc(label.flows, net.n_used * sizeof(Flow))
+        if 0 < net.n_flows <= self.flow_budget:
+            flows = <Flow*> realloc(label.flows, (net.n_flows + 1) * sizeof(Flow))
         if flows == NULL:
             free(label.flows)
-        for k in range(net.n_used):
-            arc = net.used[k]
-            i = net.head[net.sister[arc]]
-            if flows != NULL and net.state[i] != 2 * alpha != net.state[net.head[arc]]:
-                flows[n_flows] = Flow(net.flow[arc], arc, i)
-                n_flows += net.flow[arc] != 0
-            net.flow[arc] = net.flow[net.sister[arc]] = net.is_used[arc] = 0
-        label.flows, label.n_flows, net.n_used = flows, n_flows, 0
-        self.flow_budget -= n_flows
+        label.flows, label.n_flows = flows, 0
+        for k in range(label.n_members):
+            member = &label.members[k]
+            i, member.n_flows = member.node, 0
+            if net.has_flow[i]:
+                if flows != NULL and net.state[i] != 2 * alpha:
+                    member.n_flows = list_flows(net, i, alpha, flows + label.n_flows)
+                    label.n_flows += member.n_flows
+                memset(net.flow + net.first[i], 0, (net.first[i + 1] - net.first[i]) * sizeof(i64))
+                net.has_flow[i] = False
+        self.flow_budget -= label.n_flows
 
 
-cdef wide_void update_gains(
-    Network* net, Label* label, i32 alpha, const i64* cost, const i32* changed
-) noexcept nogil:
-    """Set the excess of each movable node to its gain, recomputed if anything near it changed.
+cdef inline i32 list_flows(const Network* net, i32 i, i32 alpha, Flow* out) noexcept nogil:
+    """List the flows between i and nodes that have not just moved; return how many."""
+    cdef const i64* flow = net.flow
+    cdef Py_ssize_t arc, k, n_flows = 0, n_kept = 0
+    for arc in range(net.first[i], net.first[i + 1]):
+        out[n_flows].arc = <i32> arc
+        n_flows += flow[arc] != 0
+    for k in range(n_flows):
+        arc = out[k].arc
+        out[n_kept] = Flow(flow[arc], <i32> arc)
+        n_kept += net.state[net.head[arc]] != 2 * alpha
+    return <i32> n_kept
+
+
+cdef inline i64 edge_gain(const Network* net, i32 i, i32 alpha) noexcept nogil:
+    """What the edges of a movable node add to its gain.
 
     An edge between movable nodes of different labels is paid unless both move. That is half its
     weight as a gain to each, and half as the capacity between them.
     """
-    cdef const i32* state = net.state
-    cdef const i32* head = net.head
-    cdef const i64* half_weight = net.half_weight
-    cdef Member* member
-    cdef i32 k, i, own, other, share
+    cdef i32 other, halves, own = net.state[i]
     cdef Py_ssize_t arc
-    cdef i64 gain
-    for k in range(label.n_members):
-        member = &label.members[k]
-        i = member.node
-        own = state[i]
-        if not own & 1:
-            continue
-        if changed[i] > label.last_move:
-            gain = cost[i] - member.cost
-            for arc in range(net.first[i], net.first[i + 1]):
-                other = state[head[arc]]
-                share = 2 * ((other == 2 * alpha) - (other == own - 1)) + (other & (other != own))
-                gain += share * half_weight[arc]
-            member.gain = gain
-        net.excess[i] = member.gain
+    cdef i64 gain = 0
+    for arc in range(net.first[i], net.first[i + 1]):
+        other = net.state[net.head[arc]]
+        halves = 2 * ((other == 2 * alpha) - (other == own - 1)) + (other & (other != own))
+        gain += halves * net.half_weight[arc]
+    return gain

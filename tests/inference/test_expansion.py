@@ -137,8 +137,9 @@ def test_reused_flow_gives_the_moves_of_a_fresh_start(degree, seed):
     unary, weights = np.rint(20 * unary), np.rint(40 * weights) + 1
     expansion, costs = sparse_form(unary, edges, "native")
     labels = unary.argmin(axis=1)
+    order = np.argsort(-np.bincount(labels, minlength=8), kind="stable")
     for sweeps in (1, 2, 3):
-        for alpha in range(8):
+        for alpha in order:
             labels = best_move(unary, edges, weights, labels, alpha)
         np.testing.assert_array_equal(expansion.minimise(costs, weights, None, sweeps), labels)
 
