@@ -4,7 +4,8 @@ from numpy.typing import NDArray
 def cluster(
     planes: NDArray[np.uint8],
     seeds: NDArray[np.float32],
+    chroma_scale: float,
+    position_scale: float,
     reach: float,
-    weight: float,
     n_rounds: int,
 ) -> NDArray[np.int32]: ...

@@ -1,6 +1,6 @@
 """Local k-means over colour and position (SLIC; Achanta et al. 2012).
 
-Pixels are stored in 8 x 8 tiles, so that comparing a centre with a tile is one loop of fixed length.
+Pixels are stored in 8 x 8 tiles, so that comparing a centre with a tile is one vectorised loop.
 """
 
 import numpy as np
@@ -23,6 +23,10 @@ ctypedef struct Centre:
     f32 colour[3]
     f32 y
     f32 x
+
+ctypedef struct Weights:  # of squared differences, beside 1 for luma
+    f32 chroma
+    f32 position
 
 ctypedef struct Grid:
     Tile* tiles
@@ -58,7 +62,7 @@ cdef void store(Grid grid, i32[:, ::1] labels) noexcept nogil:
             labels[y, x] = tile_at(grid, y, x).label[y % SIDE * SIDE + x - whole]
 
 
-cdef inline void claim(Tile* tile, Centre centre, i32 label, f32 weight) noexcept nogil:
+cdef inline void claim(Tile* tile, Centre centre, i32 label, Weights weights) noexcept nogil:
     """Give the centre, placed relative to the tile, every pixel that it is nearest to so far."""
     cdef Py_ssize_t i
     cdef f32 a, b, c, y, x, distance, best
@@ -69,14 +73,14 @@ cdef inline void claim(Tile* tile, Centre centre, i32 label, f32 weight) noexcep
         c = tile.colour[2][i] - centre.colour[2]
         y = TILE_Y[i] - centre.y
         x = TILE_X[i] - centre.x
-        distance = a * a + b * b + c * c + weight * (y * y + x * x)
+        distance = a * a + weights.chroma * (b * b + c * c) + weights.position * (y * y + x * x)
         best, owner = tile.distance[i], tile.label[i]
         tile.label[i] = owner + (label - owner) * (distance < best)
         tile.distance[i] = distance if distance < best else best
 
 
 cdef wide_void assign(
-    Grid grid, const Centre* centres, i32 n_centres, f32 reach, f32 weight
+    Grid grid, const Centre* centres, i32 n_centres, f32 reach, Weights weights
 ) noexcept nogil:
     cdef Py_ssize_t t, i, row, column, top, bottom, left, right
     cdef i32 k
@@ -94,7 +98,7 @@ cdef wide_void assign(
             centre.y = centres[k].y - row * SIDE
             for column in range(left, right):
                 centre.x = centres[k].x - column * SIDE
-                claim(grid.tiles + row * grid.columns + column, centre, k, weight)
+                claim(grid.tiles + row * grid.columns + column, centre, k, weights)
 
 
 cdef void update(Grid grid, Centre* centres, f32[:, ::1] sums) noexcept nogil:
@@ -119,8 +123,16 @@ cdef void update(Grid grid, Centre* centres, f32[:, ::1] sums) noexcept nogil:
                 (<f32*>&centres[k])[c] = sums[k, c] / sums[k, 5]
 
 
-def cluster(const u8[:, :, ::1] planes, f32[:, ::1] seeds, f32 reach, f32 weight, int n_rounds):
+def cluster(
+    const u8[:, :, ::1] planes,
+    f32[:, ::1] seeds,
+    f32 chroma_scale,
+    f32 position_scale,
+    f32 reach,
+    int n_rounds,
+):
     """Return each pixel's centre. `seeds` holds three colours, y and x per centre, and moves."""
+    cdef Weights weights = Weights(chroma_scale * chroma_scale, position_scale * position_scale)
     cdef Grid grid
     grid.height, grid.width = planes.shape[1], planes.shape[2]
     grid.rows, grid.columns = (grid.height + SIDE - 1) // SIDE, (grid.width + SIDE - 1) // SIDE
@@ -135,6 +147,6 @@ def cluster(const u8[:, :, ::1] planes, f32[:, ::1] seeds, f32 reach, f32 weight
         for turn in range(n_rounds):
             if turn:
                 update(grid, centres, sums)
-            assign(grid, centres, seeds.shape[0], reach, weight)
+            assign(grid, centres, seeds.shape[0], reach, weights)
         store(grid, labels)
     return labels.base

@@ -15,14 +15,11 @@ cdef enum:
     # The queue has one bucket per value of a cost's exponent and first two bits of mantissa.
     SHIFT = 21
     N_BUCKETS = 1024
-
-ctypedef struct Run:
-    i32 end  # flat index of the pixel after the run
-    i32 label
-    i32 colour[3]
+    N_SEEN = 4096
+    STRIDE = 16
 
 ctypedef struct Piece:
-    f32 mean[5]  # three colours, then y and x scaled by the compactness
+    f32 mean[5]  # three colours, y and x, each scaled
     f32 area
 
 ctypedef struct Contact:
@@ -38,56 +35,49 @@ cdef inline i32 find(i32* parent, i32 i) noexcept nogil:
     return i
 
 
-cdef i32 count_runs(const i32[:, ::1] labels) noexcept nogil:
-    cdef Py_ssize_t y, x
-    cdef i32 n = labels.shape[0]
+cdef i32 find_runs(const i32[:, ::1] labels, i32* ends) noexcept nogil:
+    """Write the flat index of the pixel after each run, and return the number of runs."""
+    cdef Py_ssize_t y, x, n = 0, width = labels.shape[1]
+    cdef const i32* row
     for y in range(labels.shape[0]):
-        for x in range(1, labels.shape[1]):
-            n += labels[y, x] != labels[y, x - 1]
+        row = &labels[y, 0]
+        for x in range(1, width):
+            # Writing at every pixel is cheaper than a branch that cannot be predicted.
+            ends[n] = y * width + x
+            n += row[x] != row[x - 1]
+        ends[n] = (y + 1) * width
+        n += 1
     return n
 
 
-cdef void find_runs(const i32[:, ::1] labels, const u8[:, :, ::1] planes, Run* runs) noexcept nogil:
-    """Fill in runs; their colours are sums from the start of the row."""
-    cdef Py_ssize_t y, x, width = labels.shape[1]
-    cdef i32 a, b, c, previous
-    for y in range(labels.shape[0]):
-        a = b = c = 0
-        previous = labels[y, 0]
-        for x in range(width):
-            # Writing at every pixel is cheaper than a branch that cannot be predicted.
-            runs += labels[y, x] != previous
-            previous = labels[y, x]
-            a, b, c = a + planes[0, y, x], b + planes[1, y, x], c + planes[2, y, x]
-            runs.end, runs.label = y * width + x + 1, previous
-            runs.colour[0], runs.colour[1], runs.colour[2] = a, b, c
-        runs += 1
-
-
 cdef Py_ssize_t connect(
-    const Run* runs, i32 n_runs, i32 width, i32* parent, Contact* contacts
+    const i32* labels, const i32* ends, i32 n_runs, i32 width, i32* parent, Contact* contacts
 ) noexcept nogil:
     """Join touching runs of one label, and list the other pairs that touch."""
-    cdef Py_ssize_t n = 0
-    cdef i32 run, above = 0, a, b, gap, row_end = width
+    cdef Py_ssize_t n = 0, i
+    cdef i32 run, above = 0, a, b, gap, same, row_end = width
+    cdef Contact* links = contacts + 3 * n_runs - 1  # pairs of one label fill the far end
     for run in range(n_runs):
         parent[run] = run
-    for run in range(n_runs):
-        if runs[run].end == row_end:
-            row_end += width
-        else:
-            contacts[n].first, contacts[n].second = run, run + 1
-            n += 1
-        gap = -1 if runs[run].end > width else 0
-        while gap < 0:
-            if runs[above].label == runs[run].label:
-                a, b = find(parent, above), find(parent, run)
-                parent[max(a, b)] = min(a, b)
-            else:
-                contacts[n].first, contacts[n].second = above, run
-                n += 1
-            gap = runs[above].end + width - runs[run].end
-            above += gap <= 0
+        contacts[n].first, contacts[n].second = run, run + 1
+        n += ends[run] != row_end
+        row_end += width * (ends[run] == row_end)
+    run = 0
+    while ends[run] != width:
+        run += 1
+    run += 1
+    while run < n_runs:
+        same = labels[ends[above] - 1] == labels[ends[run] - 1]
+        contacts[n].first, contacts[n].second = above, run
+        links.first, links.second = above, run
+        n += 1 - same
+        links -= same
+        gap = ends[above] + width - ends[run]
+        above += gap <= 0
+        run += gap >= 0
+    for i in range(3 * n_runs - 1, links - contacts, -1):
+        a, b = find(parent, contacts[i].first), find(parent, contacts[i].second)
+        parent[max(a, b)] = min(a, b)
     return n
 
 
@@ -104,25 +94,30 @@ cdef i32 number(i32* parent, i32 n) noexcept nogil:
 
 
 cdef void measure(
-    const Run* runs, const i32[::1] piece_of, i32 width, f32 scale, Piece* pieces, i32 n_pieces
+    const u8[:, :, ::1] planes,
+    const i32* ends,
+    const i32[::1] piece_of,
+    const f32* scales,
+    Piece* pieces,
+    i32 n_pieces,
 ) noexcept nogil:
-    cdef Py_ssize_t i, c
-    cdef i32 y = 0, x = 0, length
+    """Find each piece's area and means, taking a run's colour from its middle pixel."""
+    cdef Py_ssize_t i, c, y = 0, x = 0, length, width = planes.shape[2]
     cdef Piece* piece
     for i in range(piece_of.shape[0]):
         piece = pieces + piece_of[i]
-        length = runs[i].end - y * width - x
+        length = ends[i] - y * width - x
         for c in range(3):
-            piece.mean[c] += runs[i].colour[c] - (runs[i - 1].colour[c] if x else 0)
-        piece.mean[3] += scale * length * y
-        piece.mean[4] += scale * length * (x + <f32>0.5 * (length - 1))
+            piece.mean[c] += length * planes[c, y, x + (length >> 1)]
+        piece.mean[3] += length * y
+        piece.mean[4] += length * (x + <f32>0.5 * (length - 1))
         piece.area += length
         x += length
         if x == width:
             y, x = y + 1, 0
     for i in range(n_pieces):
         for c in range(5):
-            pieces[i].mean[c] /= pieces[i].area
+            pieces[i].mean[c] *= scales[c] / pieces[i].area
 
 
 cdef inline i32 bucket_of(const Piece* a, const Piece* b) noexcept nogil:
@@ -143,22 +138,27 @@ cdef inline void absorb(Piece* a, const Piece* b) noexcept nogil:
 
 
 cdef void agglomerate(
-    Piece* pieces, i32[::1] parents, Contact* contacts, i32 n_contacts, const i32* piece_of, i32 goal
+    Piece* pieces,
+    i32[::1] parents,
+    Contact* contacts,
+    i32 n_contacts,
+    const i32* piece_of,
+    i32 goal,
 ) noexcept nogil:
     cdef i32[N_BUCKETS] head
     cdef i32* parent = &parents[0]
     cdef i32 i, a, b, bucket, due, n_left = parents.shape[0]
-    cdef i32[4096][2] seen
+    cdef i32[N_SEEN][2] seen
     cdef i32* slot
     for bucket in range(N_BUCKETS):
         head[bucket] = -1
-    for i in range(4096):
+    for i in range(N_SEEN):
         seen[i][0] = -1
     for i in range(n_contacts):
         a, b = piece_of[contacts[i].first], piece_of[contacts[i].second]
         a, b = min(a, b), max(a, b)
         # Two pieces touch along many runs; a small cache drops most repeats.
-        slot = seen[(<size_t>a * 67 + b) & 4095]
+        slot = seen[(<size_t>a * 67 + b) % N_SEEN]
         if slot[0] != a or slot[1] != b:
             slot[0], slot[1] = a, b
             due = bucket_of(pieces + a, pieces + b)
@@ -182,32 +182,47 @@ cdef void agglomerate(
                 n_left -= 1
 
 
-def merge(i32[:, ::1] labels, const u8[:, :, ::1] planes, f32 scale, i32 n_regions):
+cdef void paint(
+    i32* labels, i32 size, const i32* ends, const i32[::1] piece_of, const i32* region_of
+) noexcept nogil:
+    cdef Py_ssize_t i, j, pixel = 0
+    cdef i32 region
+    for i in range(piece_of.shape[0]):
+        region = region_of[piece_of[i]]
+        # Most runs take one whole stride; the next run paints over the excess.
+        while pixel < ends[i] and pixel + STRIDE <= size:
+            for j in range(STRIDE):
+                labels[pixel + j] = region
+            pixel += STRIDE
+        for j in range(pixel, ends[i]):
+            labels[j] = region
+        pixel = ends[i]
+
+
+def merge(
+    i32[:, ::1] labels,
+    const u8[:, :, ::1] planes,
+    f32 chroma_scale,
+    f32 position_scale,
+    i32 n_regions,
+):
     """Rewrite `labels` as at most `n_regions` connected regions, numbered in reading order."""
-    cdef i32 n_runs, n_pieces, n_contacts, i, region, width = labels.shape[1]
-    cdef Py_ssize_t pixel, start = 0
+    cdef i32 n_runs, n_pieces, n_contacts, width = labels.shape[1], size = labels.shape[0] * width
+    cdef f32[5] scales = [1, chroma_scale, chroma_scale, position_scale, position_scale]
+    cdef i32[::1] ends = np.empty(size, np.int32)
     with nogil:
-        n_runs = count_runs(labels)
-    cdef i32[:, ::1] run_memory = np.empty((n_runs, sizeof(Run) // 4), np.int32)
-    cdef i32[:, ::1] contact_memory = np.empty((3 * <Py_ssize_t>n_runs, 3), np.int32)
+        n_runs = find_runs(labels, &ends[0])
+    cdef i32[:, ::1] contact_memory = np.empty((3 * n_runs, sizeof(Contact) // 4), np.int32)
     cdef i32[::1] piece_of = np.empty(n_runs, np.int32)
-    cdef Run* runs = <Run*>&run_memory[0, 0]
     cdef Contact* contacts = <Contact*>&contact_memory[0, 0]
     with nogil:
-        find_runs(labels, planes, runs)
-        n_contacts = connect(runs, n_runs, width, &piece_of[0], contacts)
+        n_contacts = connect(&labels[0, 0], &ends[0], n_runs, width, &piece_of[0], contacts)
         n_pieces = number(&piece_of[0], n_runs)
     cdef f32[:, ::1] piece_memory = np.zeros((n_pieces, sizeof(Piece) // 4), np.float32)
     cdef i32[::1] region_of = np.arange(n_pieces, dtype=np.int32)
     cdef Piece* pieces = <Piece*>&piece_memory[0, 0]
-    cdef i32* flat = &labels[0, 0]
     with nogil:
-        measure(runs, piece_of, width, scale, pieces, n_pieces)
+        measure(planes, &ends[0], piece_of, scales, pieces, n_pieces)
         agglomerate(pieces, region_of, contacts, n_contacts, &piece_of[0], n_regions)
         number(&region_of[0], n_pieces)
-        for i in range(n_runs):
-            region = region_of[piece_of[i]]
-            for pixel in range(start, runs[i].end):
-                flat[pixel] = region
-            start = runs[i].end
-    return n_runs, n_pieces
+        paint(&labels[0, 0], size, &ends[0], piece_of, &region_of[0])

@@ -9,20 +9,27 @@ ctypedef fused word_t:
     i64
 
 
+cdef inline Py_ssize_t differing(
+    const i32* first, const i32* second, Py_ssize_t length, i64 n, i64* pairs
+) noexcept nogil:
+    cdef Py_ssize_t i, x, found = 0
+    for x in range(length):  # positions first, with no branch to mispredict
+        pairs[found] = x
+        found += first[x] != second[x]
+    for i in range(found):
+        x = pairs[i]
+        pairs[i] = min(first[x], second[x]) * n + max(first[x], second[x])
+    return found
+
+
 def boundary_pairs(const i32[:, ::1] labels, i64 n, i64[::1] pairs):
     """Write ``low * n + high`` for each pixel side between two regions; return how many."""
-    cdef Py_ssize_t y, x, found = 0
-    cdef i32 a, b
+    cdef Py_ssize_t y, found = 0, width = labels.shape[1]
     with nogil:
         for y in range(labels.shape[0]):
-            for x in range(1, labels.shape[1]):
-                a, b = labels[y, x - 1], labels[y, x]
-                pairs[found] = min(a, b) * n + max(a, b)
-                found += a != b
-            for x in range(labels.shape[1] if y else 0):
-                a, b = labels[y - 1, x], labels[y, x]
-                pairs[found] = min(a, b) * n + max(a, b)
-                found += a != b
+            found += differing(&labels[y, 0], &labels[y, 0] + 1, width - 1, n, &pairs[found])
+            if y:
+                found += differing(&labels[y - 1, 0], &labels[y, 0], width, n, &pairs[found])
     return found
 
 
@@ -36,10 +43,13 @@ cdef wide_void add_rows(
             sums[labels[i] * depth + d] += values[i * depth + d]
 
 
-def add_values(const i32[::1] labels, const f32[:, ::1] values, double[:, ::1] sums, i64[::1] areas):
+def add_values(
+    const i32[::1] labels, const f32[:, ::1] values, double[:, ::1] sums, i64[::1] areas
+):
     """Add each pixel's values to its region's sums, and one to its area."""
+    cdef Py_ssize_t depth = values.shape[1]
     with nogil:
-        add_rows(&labels[0], &values[0, 0], labels.shape[0], values.shape[1], &sums[0, 0], &areas[0])
+        add_rows(&labels[0], &values[0, 0], labels.shape[0], depth, &sums[0, 0], &areas[0])
 
 
 def add_words(const i32[::1] labels, const word_t[::1] words, i32[:, ::1] counts):

@@ -1,6 +1,7 @@
-"""A SLIC-style segmenter."""
+"""A SLIC-style segmenter: cluster finely, then merge down to the number of regions asked for."""
 
 import math
+from numbers import Integral
 
 import cv2
 import numpy as np
@@ -9,24 +10,78 @@ from numpy.typing import ArrayLike, NDArray
 from ._cluster import cluster
 from ._merge import merge
 
-SEEDS_PER_SUPERPIXEL = 2
-N_ROUNDS = 4
+# Chosen on the validation images of MSRC-21 and SIFT Flow, where Lab did no better than YCrCb.
+SEEDS_PER_SUPERPIXEL = 3
+N_ROUNDS = 2
+REACH = 0.8  # of a centre, in steps between seeds
+CHROMA_SCALE = 4.0  # hue tells objects apart better than shading does
+
+MAX_PIXELS = 2**29  # the kernels count three contacts per pixel in 32 bits
 
 
 def slic(
     image: ArrayLike, n_superpixels: int = 150, compactness: float = 15.0
 ) -> NDArray[np.int32]:
-    """Cut an RGB uint8 image into connected superpixels, numbered from 0."""
-    lab = cv2.cvtColor(cv2.GaussianBlur(np.ascontiguousarray(image), (3, 3), 0), cv2.COLOR_RGB2Lab)
-    planes = np.ascontiguousarray(lab.transpose(2, 0, 1))
+    """Cut an image into connected superpixels.
+
+    Pixels are clustered by colour and position around several seeds per superpixel, and the
+    clusters' connected pieces are merged, most alike first. So detailed parts of the image get
+    more regions than plain ones, and texture or noise cannot change how many there are.
+
+    Parameters
+    ----------
+    image : (H, W, 3) or (H, W) uint8
+        RGB or grey.
+    n_superpixels : int
+        The number of regions. There are fewer only when it nears the number of pixels.
+    compactness : float
+        The difference in grey levels that counts as much as a superpixel's width. Higher values
+        give rounder, more even regions; lower ones follow faint edges and thin objects.
+
+    Returns
+    -------
+    (H, W) int32
+        4-connected regions, numbered from 0 in reading order.
+    """
+    pixels = np.asarray(image)
+    shaped = pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,))
+    if pixels.dtype != np.uint8 or not shaped or pixels.size == 0:
+        raise ValueError(f"image must be H x W x 3 uint8, not {pixels.shape} {pixels.dtype}.")
+    area = pixels.shape[0] * pixels.shape[1]
+    if area > MAX_PIXELS:
+        raise ValueError(f"image has {area:,} pixels; reduce it to at most {MAX_PIXELS:,}.")
+    if not isinstance(n_superpixels, Integral) or n_superpixels < 1:
+        raise ValueError(f"n_superpixels must be a positive integer, not {n_superpixels!r}.")
+    if not 0 <= compactness < math.inf:
+        raise ValueError(f"compactness must be finite and not negative, not {compactness!r}.")
+
+    n_regions = min(int(n_superpixels), area)
+    planes = _colour_planes(pixels)
+    seeds, step = _seeds(planes, SEEDS_PER_SUPERPIXEL * n_regions)
+    position_scale = compactness / math.sqrt(area / n_regions)
+    labels = cluster(planes, seeds, CHROMA_SCALE, position_scale, REACH * step, N_ROUNDS)
+    merge(labels, planes, CHROMA_SCALE, position_scale, n_regions)
+    return labels
+
+
+def _colour_planes(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Return (3, H, W) luma and chroma. Medians calm texture, and leave edges where they are."""
+    rgb = np.dstack([image] * 3) if image.ndim == 2 else image
+    planes = np.empty((3, *rgb.shape[:2]), np.uint8)
+    for plane, channel in zip(
+        planes, cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)), strict=True
+    ):
+        plane[:] = cv2.medianBlur(cv2.medianBlur(channel, 3), 3)
+    return planes
+
+
+def _seeds(planes: NDArray[np.uint8], n_seeds: int) -> tuple[NDArray[np.float32], float]:
+    """Return the colour and position of seeds on a grid, and the longer of its two steps."""
     height, width = planes.shape[1:]
-    n_seeds = min(SEEDS_PER_SUPERPIXEL * n_superpixels, height * width)
     rows = min(max(round(math.sqrt(n_seeds * height / width)), 1), height, n_seeds)
     columns = min(math.ceil(n_seeds / rows), width)
-    y, x = np.divmod(np.arange(rows * columns), columns)
-    y, x = (y + 0.5) * height / rows, (x + 0.5) * width / columns
-    seeds = np.column_stack([*planes[:, y.astype(int), x.astype(int)], y - 0.5, x - 0.5])
-    step = max(height / rows, width / columns)
-    labels = cluster(planes, seeds.astype(np.float32), step, (compactness / step) ** 2, N_ROUNDS)
-    merge(labels, planes, compactness / step, min(n_superpixels, height * width))
-    return labels
+    y = (np.arange(rows)[:, None] + 0.5) * (height / rows)
+    x = (np.arange(columns) + 0.5) * (width / columns)
+    seeds = np.empty((5, rows, columns), np.float32)
+    seeds[:3], seeds[3], seeds[4] = planes[:, y.astype(int), x.astype(int)], y - 0.5, x - 0.5
+    return seeds.reshape(5, -1).T.copy(), max(height / rows, width / columns)
