@@ -3,6 +3,7 @@
 import numpy as np
 
 from .io import VOID, palette
+from .io.masks import resize_mask
 
 
 def colourise(mask: np.ndarray, colours: np.ndarray | None = None) -> np.ndarray:
@@ -47,14 +48,3 @@ def overlay(
     picture[1:][mask[1:] != mask[:-1]] = 255
     picture[:, 1:][mask[:, 1:] != mask[:, :-1]] = 255
     return picture
-
-
-def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Resize a mask by taking the label nearest to the centre of each new pixel."""
-    if mask.shape == shape:
-        return mask
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
-        for old, new in zip(mask.shape, shape, strict=True)
-    )
-    return mask[rows][:, columns]

@@ -1,7 +1,17 @@
 """Collections of photos: your own folder, the published benchmarks, and generated scenes."""
 
 from .dataset import Dataset
+from .discovery import find_photos
+from .folder import load_dataset
 from .published import load_msrc21, load_siftflow, load_voc
 from .scenes import make_scenes
 
-__all__ = ["Dataset", "load_msrc21", "load_siftflow", "load_voc", "make_scenes"]
+__all__ = [
+    "Dataset",
+    "find_photos",
+    "load_dataset",
+    "load_msrc21",
+    "load_siftflow",
+    "load_voc",
+    "make_scenes",
+]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class Dataset:
     boxes : list of lists of (name, x0, y0, x1, y1), or None
     points : list of lists of (name, x, y), or None
         Both in pixels of the upright photo.
+    origins : tuple of str
+        Where `load_dataset` found the tags and annotations, such as ``("tags.csv", "COCO")``.
+    files : frozenset of Path
+        The files that it read, which no output may replace.
     """
 
     names: list[str]
@@ -42,6 +47,8 @@ class Dataset:
     classes: list[str]
     boxes: list[list[Box]] | None = None
     points: list[list[Point]] | None = None
+    origins: tuple[str, ...] = ()
+    files: frozenset[Path] = frozenset()
 
     @property
     def annotations(self) -> dict[str, Any]:

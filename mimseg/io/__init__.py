@@ -4,6 +4,7 @@ In memory a mask is an (H, W) array of signed class indices, in which `VOID` mar
 have no label.
 """
 
+from .exporting import Exporter, export
 from .files import atomic_write, find_images
 from .images import ImageFiles, as_rgb, image_size, read_image
 from .lazy import LazySequence
@@ -14,6 +15,7 @@ from .tags import BACKGROUND, clean_tags, name_key
 __all__ = [
     "BACKGROUND",
     "VOID",
+    "Exporter",
     "ImageFiles",
     "LazySequence",
     "Photos",
@@ -21,6 +23,7 @@ __all__ = [
     "atomic_write",
     "check_mask",
     "clean_tags",
+    "export",
     "find_images",
     "image_size",
     "load_photos",

@@ -63,7 +63,7 @@ def read_image(path: Source, max_side: int | None = None) -> np.ndarray:
 def image_size(path: Source) -> tuple[int, int]:
     """Return the upright height and width of a picture, from its header."""
     with open_image(path) as image:
-        return _upright_size(image)
+        return upright_size(image)
 
 
 def orientation(image: Image.Image) -> int:
@@ -101,7 +101,7 @@ def open_image(path: Source) -> Iterator[Image.Image]:
 def read_reduced(path: Source, max_side: int | None) -> tuple[np.ndarray, tuple[int, int]]:
     """Return the upright RGB picture at a bounded size, and its full height and width."""
     with open_image(path) as image:
-        full, exif_orientation = _upright_size(image), orientation(image)
+        full, exif_orientation = upright_size(image), orientation(image)
         size = _reduced_size(image.size, max_side)
         # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
         draft = image.draft(None, size) if size != image.size else None
@@ -155,7 +155,8 @@ def _open(path: Source) -> Image.Image:
         return Image.fromarray(as_rgb(np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels))
 
 
-def _upright_size(image: Image.Image) -> tuple[int, int]:
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Return the height and width of an open picture, once it is turned."""
     return (image.width, image.height) if orientation(image) >= 5 else (image.height, image.width)
 
 

@@ -2,9 +2,12 @@
 
 MAX_PIXELS = 178_000_000  # just under the point at which Pillow refuses an image
 MAX_CLASSES = 5_000
-MAX_FILE_BYTES = 1_000_000_000  # COCO's instances_train2017.json is about half of this
+MAX_JSON_BYTES = 1_000_000_000  # COCO's instances_train2017.json is about half of this
 MAX_TABLE_BYTES = 200_000_000
-MAX_NESTING = 100
+MAX_XML_BYTES = 50_000_000
+MAX_XML_DEPTH = 100
+MAX_COORDINATE = 200_000
+MAX_OUTLINE = 5_000_000  # pixels along the polygons of one object
 
 
 def check_size(height: int, width: int) -> None:
@@ -22,3 +25,9 @@ def check_classes(n_classes: int) -> None:
             f"{n_classes:,} classes is over the limit of {MAX_CLASSES:,}: "
             "merge names with a synonym table, or drop rare ones by count"
         )
+
+
+def check_bytes(size: int, limit: int) -> None:
+    """Refuse a file that is larger than `limit`."""
+    if size > limit:
+        raise ValueError(f"{size / 1e6:,.0f} MB is over the limit of {limit / 1e6:,.0f} MB")

@@ -46,6 +46,12 @@ def read_values(path: Source, colours: bool = False) -> np.ndarray:
         return np.asarray(image if indexed else image.convert("RGB"))
 
 
+def read_bitmap(path: Source) -> np.ndarray:
+    """Return where a picture of one object is neither black nor clear."""
+    values = read_values(path)
+    return (values if values.ndim == 2 else values[..., 0] | values[..., 1] | values[..., 2]) != 0
+
+
 def read_mask(path: PathLike) -> np.ndarray:
     """Read the class indices in a palette or grey picture.
 
@@ -133,3 +139,14 @@ def relabel(values: np.ndarray, indices: dict[int, int]) -> np.ndarray:
     found, inverse = np.unique(flat[starts], return_inverse=True)
     table = np.array([indices.get(value, VOID) for value in found.tolist()], np.int16)
     return np.repeat(table[inverse], lengths).reshape(values.shape)
+
+
+def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize a mask by taking the label nearest to the centre of each new pixel."""
+    if mask.shape == shape:
+        return mask
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in zip(mask.shape, shape, strict=True)
+    )
+    return mask[rows][:, columns]

@@ -88,7 +88,7 @@ def _sources(images: Any) -> Sequence[Any]:
             "images must be a sequence of photos, not one path: pass [path], "
             "or mimseg.io.find_images(folder) for a folder"
         )
-    shape = getattr(images, "shape", ())
+    shape: Any = getattr(images, "shape", ())
     if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
         raise ValueError("images must be a sequence of photos, not one photo: pass [image]")
     if isinstance(images, Mapping | set) or not isinstance(images, Iterable):

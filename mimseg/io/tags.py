@@ -1,5 +1,6 @@
 """Class names, and tags given in Python."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,10 +15,12 @@ Tags = tuple[str, ...] | None
 
 BACKGROUND = "background"
 
+_UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff]")
+
 
 def clean_name(name: object) -> str:
     """Trim a class name, and write its spaces and accents in one way."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+    return unicodedata.normalize("NFC", _UNWRITABLE.sub("\ufffd", " ".join(str(name).split())))
 
 
 def name_key(name: object) -> str:

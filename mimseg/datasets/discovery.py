@@ -1,0 +1,258 @@
+"""Telling apart the photos, masks and annotation files in a folder."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from ..io import find_images, manifest
+from ..io.coco import is_coco, read_coco
+from ..io.files import PathLike, find_files, natural_key, read_all
+from ..io.images import Source
+from ..io.index import PhotoIndex, looks_like_photo
+from ..io.labelme import is_labelme, read_labelme
+from ..io.limits import MAX_XML_BYTES
+from ..io.mask_files import (
+    CLASS_LISTS,
+    ClassList,
+    MaskFile,
+    looks_like_mask,
+    read_class_list,
+    read_mask_files,
+)
+from ..io.shapes import Annotation, class_name
+from ..io.text import parse_xml, read_bytes, read_json, reading
+from ..io.xml_annotations import read_xml_annotation
+from .published import VOC_CLASSES
+
+_MASK_FOLDER = re.compile(r"mask|label|annot|truth|seg|(?<![a-z])(gt|ann)(?![a-z])", re.I)
+_MASK_ENDING = re.compile(r"[_.-](mask|gt|labels?|seg|labelids|l)$", re.I)
+# Pictures that tools write beside the masks: instance maps, previews, depth, LabelMe's <segm> files.
+_EXTRA_FOLDER = re.compile(r"segmentationobject.*|.*visuali[sz]ation|overlays|depth|normals", re.I)
+_EXTRA_ENDING = re.compile(r"_(mask|scribble)_[0-9]+$")
+
+
+@dataclass
+class Found:
+    """The photos in a folder, and the annotations and masks of each by its position."""
+
+    photos: PhotoIndex
+    sources: list[Source]
+    annotations: dict[int, list[Annotation]] = field(default_factory=lambda: defaultdict(list))
+    masks: dict[int, list[MaskFile]] = field(default_factory=lambda: defaultdict(list))
+    classes: list[str] = field(default_factory=list)  # those that the files declare, in order
+    generated: set[Path] = field(default_factory=set)  # mimseg's own output, unchanged
+    files: set[Path] = field(default_factory=set)  # every picture and annotation that was seen
+
+
+def find_photos(folder: PathLike) -> list[Path]:
+    """List the photos in a folder, leaving out masks and whatever mimseg wrote there."""
+    return _sort_pictures(Path(folder), None)[0]
+
+
+def discover(
+    root: Path,
+    annotations: Path | bool,
+    classes: PathLike | Sequence[str] | None,
+    skip_missing: bool,
+    n_jobs: int | None,
+) -> Found:
+    """Find the photos under `root`, and read their annotations; see `load_dataset`."""
+    named = annotations if isinstance(annotations, Path) else None
+    if named is not None and not named.exists():
+        raise FileNotFoundError(f"{named}: no such file or folder")
+    place = named or root
+    top = place if place.is_dir() else place.parent
+    photos, masks, own = _sort_pictures(root, named if top is place else None)
+    names = [path.relative_to(root).as_posix() for path in photos]
+    found = Found(PhotoIndex(names, root), list(photos), generated=own, files={*photos, *masks})
+    if not annotations:
+        return found
+
+    files = find_files(place, {".json", ".xml"}) if top is place else [place]
+    found.generated |= manifest.generated(files, top)
+    files = [path for path in files if named or path not in found.generated]
+    find_segm = _segm_finder(root, top)
+    groups = read_all(lambda path: _read_file(path, find_segm, found), files, "annotations", 1)
+    read = [annotation for group in groups for annotation in group]
+    if top is not place and not read:
+        raise ValueError(f"{place}: not a COCO, labelme, LabelMe or VOC annotation")
+    _add_embedded(found, read, top)
+    found.files.update(annotation.source for annotation in read)
+
+    missing: list[tuple[str, str]] = []
+    matched_masks = {}
+    for path in (path for path in masks if path.is_relative_to(place)):
+        with reading(path):
+            photo = found.photos.find_near(_photo_name(path, found.photos), path)
+        if photo is None:
+            missing.append((str(path), path.stem))
+        else:
+            matched_masks[path] = photo
+    for annotation in read:
+        if (photo := _photo_of(annotation, found.photos)) is None:
+            missing.append((str(annotation.source), annotation.reference))
+        else:
+            found.annotations[photo].append(annotation)
+    if missing and not skip_missing:
+        raise ValueError(
+            f"Annotations name photos that are not in {root}:"
+            f"{found.photos.describe_missing(missing)}\n"
+            "Add the photos, or pass over them with skip_missing=True (--skip-missing)."
+        )
+    _read_masks(found, matched_masks, top, classes, n_jobs)
+    found.classes += [name for group in groups if group for name in group[0].classes]
+    return found
+
+
+def _sort_pictures(root: Path, named: Path | None) -> tuple[list[Path], list[Path], set[Path]]:
+    """Return the photos under `root`, the masks there or under `named`, and mimseg's output."""
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    own: set[Path] = set()
+    for top in dict.fromkeys(filter(None, (root, named))):
+        own |= manifest.generated(pictures := find_images(top), top)
+        for path in pictures:
+            if path not in own and (top is root or not path.is_relative_to(root)):
+                folders[path.parent].append(path)
+
+    def may_hold_masks(folder: Path) -> bool:
+        if named and folder.is_relative_to(named) and not root.is_relative_to(named):
+            return True
+        parts = folder.relative_to(root).parts if folder.is_relative_to(root) else folder.parts[-2:]
+        outputs = (root.joinpath(*parts[: i + 1], manifest.NAME) for i in range(len(parts)))
+        return any(map(_MASK_FOLDER.search, parts)) or any(map(Path.exists, outputs))
+
+    # A folder's name is not enough: "mask" and "no_mask" may be classes of photos.
+    extras = {folder for folder in folders if _EXTRA_FOLDER.fullmatch(folder.name)} - {root}
+    flat = {f for f, paths in folders.items() if may_hold_masks(f) and looks_like_mask(paths[0])}
+    plain = [path for f, paths in folders.items() if f not in extras | flat for path in paths]
+    index = PhotoIndex([path.name for path in plain if path.is_relative_to(root)])
+
+    def has_photo(path: Path, ending: re.Pattern[str]) -> bool:
+        return bool(ending.search(path.stem) and index.candidates(ending.sub("", path.stem))[0])
+
+    photos, masks = [], [path for path in own if named and path.is_relative_to(named)]
+    masks = [path for path in masks if path.suffix == ".png"]
+    for folder, paths in folders.items():
+        paths = [path for path in paths if not has_photo(path, _EXTRA_ENDING)]
+        paired = folder in extras | flat and (
+            not folder.is_relative_to(root)
+            or any(index.candidates(_photo_name(path, index))[0] for path in paths)
+        )
+        for path in paths if not (paired and folder in extras) else ():
+            if paired or (has_photo(path, _MASK_ENDING) and looks_like_mask(path)):
+                masks.append(path)
+            elif path.is_relative_to(root):
+                photos.append(path)
+    return sorted(photos, key=natural_key), sorted(masks, key=natural_key), own
+
+
+def _photo_name(mask: Path, photos: PhotoIndex) -> str:
+    """Return the name of the photo that a mask such as ``a.png`` or ``a_mask.png`` belongs to."""
+    return mask.stem if photos.candidates(mask.stem)[0] else _MASK_ENDING.sub("", mask.stem)
+
+
+def _segm_finder(*folders: Path) -> Callable[[str], Path]:
+    @cache
+    def pictures() -> dict[str, list[Path]]:
+        by_name = defaultdict(list)
+        for path in {path for folder in folders for path in find_files(folder, {".png"})}:
+            by_name[path.name].append(path)
+        return by_name
+
+    def find(reference: str) -> Path:
+        wanted = PureWindowsPath(reference)
+        paths = pictures().get(wanted.name, [])
+        paths = [
+            path for path in paths if len(paths) == 1 or path.parent.name == wanted.parent.name
+        ]
+        if len(paths) != 1:
+            raise ValueError(f"its mask {wanted.name!r} is not in the folders that were given")
+        return paths[0]
+
+    return find
+
+
+def _read_file(path: Path, find_segm: Callable[[str], Path], found: Found) -> list[Annotation]:
+    """Read a JSON or XML file, which holds no annotation if it is some other program's."""
+    with path.open("rb") as file:
+        start = file.read(1 << 16).replace(b"\0", b"")
+    with reading(path):
+        if path.suffix.lower() == ".xml":
+            if not re.search(rb"<annotation[\s>/]", start):
+                return []
+            element = parse_xml(read_bytes(path, MAX_XML_BYTES))
+            return [read_xml_annotation(element, path, find_segm)]
+        if not re.search(rb'"(shapes|imagePath|imageData|annotations|categories|images)"', start):
+            return []
+        content = read_json(path)
+        if not is_labelme(content):
+            return read_coco(content, path) if is_coco(content) else []
+        annotation = read_labelme(content, path)
+    if annotation.embedded and _photo_of(annotation, found.photos) is not None:
+        annotation.embedded = None  # there is no need to hold a second copy in memory
+    return [annotation]
+
+
+def _photo_of(annotation: Annotation, photos: PhotoIndex) -> int | None:
+    source = annotation.source
+    with reading(source):
+        if annotation.format == "COCO":
+            return photos.find_near(annotation.reference, source)
+        # A photo and its annotation are often renamed together, leaving the old name inside.
+        same_name = PureWindowsPath(annotation.reference).stem.casefold() == source.stem.casefold()
+        photo = None if same_name else photos.find_near(source.stem, source)
+        if photo is None or photos.candidates(source.stem)[1] < 2:
+            photo = photos.find_near(annotation.reference, source)
+        return photo
+
+
+def _add_embedded(found: Found, annotations: list[Annotation], top: Path) -> None:
+    """Add the photos that exist only inside labelme files."""
+    names = found.photos.names.copy()
+    for annotation in annotations:
+        if annotation.embedded:
+            suffix = Path(annotation.reference).suffix
+            name = annotation.source.relative_to(top)
+            name = name.with_suffix(suffix if looks_like_photo(f"a{suffix}") else ".jpg")
+            annotation.reference = name.as_posix()
+            names.append(annotation.reference)
+            found.sources.append(annotation.embedded)
+    if len(names) > len(found.photos.names):
+        found.photos = PhotoIndex(names, found.photos.root)
+
+
+def _read_masks(
+    found: Found,
+    masks: dict[Path, int],
+    top: Path,
+    classes: PathLike | Sequence[str] | None,
+    n_jobs: int | None,
+) -> None:
+    @cache
+    def list_for(folder: Path) -> Path | tuple[str, ...] | None:
+        for path in (folder / name for name in CLASS_LISTS):
+            if path.is_file() and (path.name != "meta.json" or b'"classes"' in path.read_bytes()):
+                found.files.add(path)
+                return path
+        if folder.name.startswith("SegmentationClass") and (folder.parent / "ImageSets").is_dir():
+            return list_for(folder.parent) or VOC_CLASSES
+        return list_for(folder.parent) if folder.is_relative_to(top) and folder.name else None
+
+    given = Path(classes) if isinstance(classes, str | os.PathLike) else tuple(classes or ())
+    groups = defaultdict(list)
+    for path in masks:
+        groups[given or list_for(path.parent)].append(path)
+    for source, paths in groups.items():
+        listed: ClassList | None
+        if isinstance(source, Path):
+            listed = read_class_list(source)
+        else:
+            listed = ClassList([class_name(name) for name in source], {}) if source else None
+        files, names = read_mask_files(paths, listed, n_jobs)
+        found.classes += names
+        for file in files:
+            found.masks[masks[file.path]].append(file)

@@ -1,0 +1,141 @@
+"""Everything that was drawn on one photo, brought into the frame of the upright photo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..io import BACKGROUND, VOID
+from ..io.images import Source, open_image, orientation, turn, upright_size
+from ..io.mask_files import MaskFile
+from ..io.masks import resize_mask
+from ..io.shapes import IGNORE, Annotation, rasterise
+from ..io.xml_annotations import LABELME_XML
+
+UNDRAWN = -2
+MASK_FILES = "mask files"
+# Where several files outline one photo, the one that is easiest to have corrected by hand wins.
+_PRECEDENCE = ("labelme JSON", MASK_FILES, LABELME_XML, "VOC XML", "COCO")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How a picture that was drawn on lies on the upright photo."""
+
+    drawn: tuple[int, int]
+    photo: tuple[int, int]
+    orientation: int  # the EXIF orientation that the drawing tool did not apply
+
+    def mask(self, mask: np.ndarray) -> np.ndarray:
+        """Turn and scale a mask to the photo."""
+        if self.orientation != 1:
+            turned = turn(Image.fromarray(mask.astype(np.int32)), self.orientation)
+            mask = np.asarray(turned, np.int16)
+        return resize_mask(mask, self.photo)
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """Turn and scale (x, y) points to the photo."""
+        shares = points / self.drawn[::-1]
+        if self.orientation != 1:
+            flips = (self.orientation in (6, 7), self.orientation in (7, 8))
+            shares = np.where(flips, 1 - shares[:, ::-1], shares[:, ::-1])
+        return np.round(shares * self.photo[::-1], 6)
+
+
+class Drawing:
+    """The annotations and the mask file of one photo."""
+
+    def __init__(
+        self, photo: Source, annotations: list[Annotation], masks: list[MaskFile], own: set[Path]
+    ) -> None:
+        ranks = {a.source: _PRECEDENCE.index(a.format) for a in annotations if a.outlined}
+        ranks |= {mask.path: _PRECEDENCE.index(MASK_FILES) for mask in masks}
+        best = min(((path in own, rank) for path, rank in ranks.items()), default=None)
+        chosen = {path for path, rank in ranks.items() if (path in own, rank) == best}
+        masks = [mask for mask in masks if mask.path in chosen]
+        if len(masks) > 1:
+            raise ValueError(
+                f"{masks[0].path} and {masks[1].path} are masks of one photo: "
+                "choose a folder with annotations= (--annotations)"
+            )
+        self.file = masks[0] if masks else None
+        self.annotations = [a for a in annotations if a.source in chosen or not a.outlined]
+        with open_image(photo) as image:
+            self.size, self._orientation = upright_size(image), orientation(image)
+        self._frames = [self._frame(a.size, a.source) for a in self.annotations]
+        self._file_frame = self._frame(self.file.size, self.file.path) if self.file else None
+
+    @property
+    def formats(self) -> set[str]:
+        """The kinds of file that are in use."""
+        return {a.format for a in self.annotations} | ({MASK_FILES} if self.file else set())
+
+    @property
+    def painted(self) -> set[str]:
+        """The names of what is in the mask."""
+        if self.file:
+            return set(self.file.names.values())
+        return {s.name for a in self.annotations for s in a.shapes if s.paint} - {IGNORE}
+
+    @property
+    def tags(self) -> list[str] | None:
+        """The names of all that is drawn or flagged, or None if the files say nothing."""
+        names = {s.name for a in self.annotations for s in a.shapes} | self.painted
+        names |= {name for a in self.annotations for name in a.flags or ()}
+        silent = self.file is not None or any(a.unknown for a in self.annotations)
+        return None if silent and not names else sorted(names - {IGNORE, BACKGROUND})
+
+    def outlined(self, every_format: bool) -> bool:
+        """Tell whether this is a drawing of whole objects, in which the rest may be background.
+
+        A file that is empty draws a photo with no object in it. In LabelMe XML people outline
+        what they please, so it only counts with `every_format`.
+        """
+        return self.file is None and any(
+            (a.outlined or not (a.shapes or a.flags is not None))
+            and (every_format or a.format != LABELME_XML)
+            for a in self.annotations
+        )
+
+    def mask(self, index: Callable[[str], int], rest: int = VOID) -> np.ndarray:
+        """Paint each class with ``index(name)``, and what is not drawn with `rest`."""
+        if self.file and self._file_frame:
+            indices = {value: index(name) for value, name in self.file.names.items()}
+            return self._file_frame.mask(self.file.read(indices))
+        mask = np.full(self.size, rest, np.int16)
+        for annotation, frame in zip(self.annotations, self._frames, strict=True):
+            if any(shape.paint for shape in annotation.shapes):
+                layer = frame.mask(rasterise(annotation.shapes, frame.drawn, index, UNDRAWN))
+                np.copyto(mask, layer, where=layer != UNDRAWN)
+        return mask
+
+    def marks(self, role: str) -> list[tuple[str, list[float]]]:
+        """Return the name and coordinates of each box, or of each point, within the photo."""
+        marks = []
+        for annotation, frame in zip(self.annotations, self._frames, strict=True):
+            for shape in annotation.shapes:
+                if shape.role == role and shape.points is not None:
+                    limit = np.subtract(self.size[::-1], role == "point")
+                    points = np.sort(frame.points(shape.points), axis=0).clip(0, limit)
+                    if role == "point" or (points[0] < points[1]).all():
+                        marks.append((shape.name, points.ravel().tolist()))
+        return marks
+
+    def _frame(self, drawn: tuple[int, int] | None, source: Path) -> Frame:
+        drawn = drawn or self.size
+
+        def fits(height: int, width: int) -> bool:
+            """Allow for a copy of another size, whose sides were rounded."""
+            error = abs(drawn[0] * width - drawn[1] * height)
+            return error <= max(height, width, *drawn)
+
+        if fits(*self.size):
+            return Frame(drawn, self.size, 1)
+        if self._orientation >= 5 and fits(*self.size[::-1]):
+            return Frame(drawn, self.size, self._orientation)
+        raise ValueError(
+            f"{source}: drawn at {drawn[1]} x {drawn[0]} pixels, "
+            f"but its photo is {self.size[1]} x {self.size[0]}"
+        )

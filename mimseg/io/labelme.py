@@ -1,0 +1,158 @@
+"""The JSON files of the labelme drawing program, in and out."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .images import as_rgb
+from .masks import VOID, read_bitmap, values_in
+from .shapes import (
+    IGNORE,
+    Annotation,
+    Paint,
+    Shape,
+    as_points,
+    as_size,
+    bitmap,
+    box,
+    class_name,
+    polygon,
+    rasterise,
+)
+from .tags import BACKGROUND
+
+_LINE_WIDTH, _POINT_RADIUS = 10, 5  # as labelme exports them
+_FIDELITY = 0.995  # the share of pixels that simplified polygons must keep
+
+
+def is_labelme(content: Any) -> bool:
+    """Tell whether parsed JSON is a labelme file."""
+    return (
+        isinstance(content, dict)
+        and "shapes" in content
+        and ("imagePath" in content or "imageData" in content)
+    )
+
+
+def read_labelme(content: dict[str, Any], path: Path) -> Annotation:
+    """Read parsed labelme JSON.
+
+    A file with a polygon, circle or mask is a drawing of the whole photo, and all its shapes are
+    painted as labelme exports them. In any other, rectangles are boxes, lines are scribbles and
+    points are points.
+    """
+    records = content["shapes"] or []
+    outlined = any(
+        _kind(record) not in ("rectangle", "line", "linestrip", "point", "points")
+        and record["label"] != IGNORE
+        for record in records
+    )
+    flags = content.get("flags") or {}
+    data = content.get("imageData")
+    return Annotation(
+        format="labelme JSON",
+        source=path,
+        reference=str(content.get("imagePath") or path.name),
+        size=as_size(content.get("imageHeight"), content.get("imageWidth")),
+        shapes=[shape for record in records for shape in _shapes(record, outlined)],
+        flags=[class_name(n) for n, on in flags.items() if on and n != IGNORE] if flags else None,
+        unknown=bool(flags.get(IGNORE)),
+        embedded=base64.b64decode(data) if data else None,
+    )
+
+
+def to_labelme(mask: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """Describe a mask as polygons with few enough points to edit, for `json.dump`.
+
+    labelme's polygons have no holes, so each region comes after the one that surrounds it.
+    """
+    import cv2
+
+    outlines = []
+    for value in values_in(mask).tolist():
+        inside = np.ascontiguousarray(mask == value).view(np.uint8)
+        contours, tree = cv2.findContours(inside, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        outlines += [(value, c) for c, node in zip(contours, tree[0], strict=True) if node[3] < 0]
+    outlines.sort(key=lambda outline: -cv2.contourArea(outline[1]))
+
+    coarsest = max(1, np.hypot(*mask.shape) / 800)
+    for tolerance in (coarsest, coarsest * 0.7, coarsest / 2, coarsest / 4, 0):
+        drawn = []
+        for value, contour in outlines:
+            points = (cv2.approxPolyDP(contour, tolerance, True) if tolerance else contour)[:, 0]
+            points = contour[:, 0] if len(points) < 3 else points
+            drawn.append((value, np.resize(points, (max(3, len(points)), 2))))
+        shapes = [Shape(str(value), "region", polygon(points)) for value, points in drawn]
+        if (rasterise(shapes, mask.shape, int) == mask).mean() >= _FIDELITY:
+            break
+    names = {VOID: IGNORE} | {
+        i: "_background_" if n == BACKGROUND else n for i, n in enumerate(classes)
+    }
+    common: dict[str, Any] = {"group_id": None, "shape_type": "polygon", "flags": {}}
+    return {
+        "version": "5.4.1",
+        "flags": {},
+        "shapes": [
+            {"label": names[v], "points": p.astype(float).tolist(), **common} for v, p in drawn
+        ],
+        "imageHeight": mask.shape[0],
+        "imageWidth": mask.shape[1],
+    }
+
+
+def image_fields(image: Any, name: str, folder: Path) -> dict[str, str | None]:
+    """Say where labelme finds the photo from `folder`; one that has no file is embedded."""
+    if isinstance(image, str | os.PathLike):
+        path = Path(image).parent.resolve() / Path(image).name
+        path = Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
+        return {"imagePath": path.as_posix(), "imageData": None}
+    if not isinstance(image, bytes):
+        Image.fromarray(as_rgb(image)).save(buffer := io.BytesIO(), "PNG")
+        image = buffer.getvalue()
+    return {"imagePath": name, "imageData": base64.b64encode(image).decode()}
+
+
+def _kind(record: dict[str, Any]) -> str:
+    return record.get("shape_type") or "polygon"
+
+
+def _shapes(record: dict[str, Any], outlined: bool) -> list[Shape]:
+    name, kind = class_name(record["label"]), _kind(record)
+    points = as_points(record["points"], 2 if kind in ("rectangle", "circle", "line") else 1)
+    painted = outlined or name == IGNORE
+    match kind:
+        case "polygon" | "oriented_rectangle" | "rotation":
+            return [Shape(name, "region", polygon(points))]
+        case "circle":
+            return [Shape(name, "region", _disc(points[0], np.hypot(*(points[1] - points[0]))))]
+        case "mask":
+            data = base64.b64decode(record["mask"])
+            read_bitmap(data)  # a damaged or oversized one is refused now
+            x, y = points.min(axis=0).astype(int).tolist()
+            paint = bitmap(lambda: read_bitmap(data), (x, y))
+            return [Shape(name, "region", paint)]
+        case "rectangle" if painted:
+            (x0, y0), (x1, y1) = points.min(axis=0), points.max(axis=0)
+            corners = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
+            return [Shape(name, "region", polygon(corners))]
+        case "rectangle":
+            return [box(name, points)]
+        case "line" | "linestrip":
+            xy = points.ravel().tolist()
+            return [Shape(name, "scribble", lambda draw, v: draw.line(xy, v, _LINE_WIDTH))]
+        case "point" | "points" if painted:
+            return [Shape(name, "scribble", _disc(point, _POINT_RADIUS)) for point in points]
+        case "point" | "points":
+            return [Shape(name, "point", points=point[None]) for point in points]
+    raise ValueError(f"the shape type {kind!r} is not known")
+
+
+def _disc(centre: np.ndarray, radius: float) -> Paint:
+    corners = [*(centre - radius).tolist(), *(centre + radius).tolist()]
+    return lambda draw, value: draw.ellipse(corners, fill=value, outline=value)

@@ -1,0 +1,180 @@
+"""Folders of mask pictures. What a stored value means is decided for the folder as a whole."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .files import read_all
+from .images import read_image
+from .limits import MAX_CLASSES, check_classes
+from .masks import pack_colours, palette, read_values, relabel, runs, values_in
+from .shapes import IGNORE, class_name
+from .tags import BACKGROUND
+from .text import read_text, reading
+
+CLASS_LISTS = (
+    "classes.txt", "class_names.txt", "labelmap.txt", "label_colors.txt", "class_dict.csv",
+    "labels.txt", "classes.json", "meta.json",
+)  # fmt: skip
+
+_COLOUR = 1 << 24  # added to a packed colour, to keep it apart from the indices
+_VOID_NAMES = (IGNORE, "void", "unlabeled", "unlabelled", "ignore")
+_RGB = r"([0-9]{1,3})[\s,;]+([0-9]{1,3})[\s,;]+([0-9]{1,3})"
+
+
+@dataclass
+class ClassList:
+    """The names that mask values index and, where the list gives them, their packed colours."""
+
+    names: list[str]
+    colours: dict[int, str]
+
+
+@dataclass
+class MaskFile:
+    """One mask picture, and the class of each value in it; other values are void."""
+
+    path: Path
+    size: tuple[int, int]
+    names: dict[int, str]
+
+    def read(self, indices: dict[int, int]) -> np.ndarray:
+        """Return the mask, with each stored value replaced by its entry in `indices`."""
+        return relabel(_stored(self.path), indices)
+
+
+def read_class_list(path: Path) -> ClassList:
+    """Read one name a line, perhaps with its index or its colour; or a JSON list of names."""
+    with reading(path):
+        text = read_text(path)
+        if path.suffix.lower() == ".json":
+            content = json.loads(text)
+            lines = content["classes"] if isinstance(content, dict) else content
+            return ClassList([class_name(name) for name in lines], {})
+        lines = [line.strip() for line in text.splitlines()]
+        lines = [line for line in lines if line and not line.startswith("# ")]
+        check_classes(len(lines))
+        coloured = [re.search(rf"(?<![^\s,;:]){_RGB}(?![^\s,;:])", line[:500]) for line in lines]
+        if len(lines) > 1 and all(coloured[1:]):  # the first line may be a header
+            pairs = [
+                (int(pack_colours(np.array(match.groups(), int))), line.replace(match[0], "", 1))
+                for line, match in zip(lines, coloured, strict=True)
+                if match
+            ]
+            colours = {colour: class_name(name.strip(" \t,;:")) for colour, name in pairs}
+            return ClassList(list(colours.values()), colours)
+        numbered = [re.fullmatch(r"([0-9]{1,4})(?::\s*|[,;\s]\s*)(.+)", line) for line in lines]
+        if matches := [match for match in numbered if match] if all(numbered) else []:
+            by_index = {int(match[1]): class_name(match[2]) for match in matches}
+            return ClassList([by_index.get(i, IGNORE) for i in range(max(by_index) + 1)], {})
+        # labelme's own list starts with __ignore__, which has no index.
+        return ClassList([class_name(line) for line in lines[lines[:1] == [IGNORE] :]], {})
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Tell a picture of flat regions from a photo."""
+    try:
+        if _is_jpeg(path):
+            return _black_and_white(read_image(path, 512).max(axis=2))
+        values = _stored(path).ravel()
+    except (ValueError, OSError):
+        return path.suffix.lower() == ".png"  # a damaged mask, which the reader will name
+    return len(runs(values)[0]) < len(values) / 4 or len(values_in(values)) <= 16
+
+
+def read_mask_files(
+    paths: Sequence[Path], listed: ClassList | None, n_jobs: int | None = -1
+) -> tuple[list[MaskFile], list[str]]:
+    """Scan masks; return them, and their classes in the order of their indices."""
+
+    def scan(path: Path) -> tuple[tuple[int, int], list[int]]:
+        stored = _stored(path)
+        if len(values := values_in(stored)) > MAX_CLASSES:
+            raise ValueError(f"{path}: has {len(values):,} colours, so it is not a mask")
+        return stored.shape, values.tolist()
+
+    scans = read_all(scan, paths, "masks", n_jobs)
+    found = {value for _, values in scans for value in values}
+    meaning, classes = _meaning(found, listed)
+    check_classes(len(classes))
+    files = []
+    for path, (size, values) in zip(paths, scans, strict=True):
+        if odd := [value for value in values if value not in meaning]:
+            what = f"colour {_hex(odd[0])}" if odd[0] >= _COLOUR else f"value {odd[0]}"
+            raise ValueError(
+                f"{path}: holds the {what}, which is not in the list of {len(classes)} classes. "
+                "A mask must be saved without smoothing, and the list must name every class."
+            )
+        names = {value: meaning[value] for value in values}
+        files.append(MaskFile(path, size, {v: n for v, n in names.items() if not _is_void(n)}))
+    return files, [name for name in classes if not _is_void(name)]
+
+
+def _is_void(name: str) -> bool:
+    return name.casefold() in _VOID_NAMES
+
+
+def _hex(value: int) -> str:
+    return f"#{value - _COLOUR:06x}"
+
+
+def _is_jpeg(path: Path) -> bool:
+    return path.suffix.lower() in (".jpg", ".jpeg")
+
+
+def _black_and_white(values: np.ndarray) -> bool:
+    return bool(((values > 40) & (values < 215)).mean() < 0.05)
+
+
+def _stored(path: Path) -> np.ndarray:
+    """Return indices, or packed colours plus `_COLOUR`."""
+    values = read_values(path)
+    if values.dtype.kind == "f":
+        raise ValueError(f"{path}: holds fractions, where a mask holds class indices")
+    if values.ndim == 3:
+        if not (values == values[..., :1]).all() and not _is_jpeg(path):
+            return pack_colours(values) + _COLOUR
+        values = values.max(axis=2)
+    levels = values_in(values)
+    # Black and white with smoothed edges has many levels on few pixels, some nearly white.
+    smoothed = len(levels) > 8 and levels[-1] == 255 and levels[-2] > 215
+    if (smoothed or _is_jpeg(path)) and _black_and_white(values) and not 0 < levels[-1] < 215:
+        return (values > 127) * np.uint8(255)
+    if _is_jpeg(path):
+        raise ValueError(f"{path}: JPEG blurs class values, so save masks as PNG")
+    return values
+
+
+def _meaning(found: set[int], listed: ClassList | None) -> tuple[dict[int, str], list[str]]:
+    """Return the class of every value that has one, and the classes in order."""
+    names, colours = (listed.names, listed.colours) if listed else ([], {})
+    coloured = any(value >= _COLOUR for value in found)
+    if len(lit := found - {0}) == 1 and lit <= {1, 255, 65535} and len(names) <= 2 and not colours:
+        names = names if len(names) == 2 else [BACKGROUND, *(names or ["object"])]
+        return {0: names[0], lit.pop(): names[1]}, names
+    if not listed and coloured:
+        # A mask that holds only black and greys was stored as grey levels.
+        hexes = {v: _hex(v if v >= _COLOUR else v * 0x010101 + _COLOUR) for v in sorted(found)}
+        meaning = {v: BACKGROUND if name == "#000000" else name for v, name in hexes.items()}
+        return meaning, list(dict.fromkeys(meaning.values()))
+    if not listed and lit and min(lit) >= 32 and max(lit) <= 255 and len(lit) <= 8:
+        # Grey levels chosen to be visible, such as 0, 128 and 255, are not indices.
+        meaning = {0: BACKGROUND} | {value: str(value) for value in sorted(lit)}
+        return meaning, list(meaning.values())
+    if not listed:
+        top = max(found - {255, 65535}, default=0)
+        check_classes(top + 1)
+        names = [BACKGROUND, *map(str, range(1, top + 1))]
+    meaning = {255: IGNORE, 65535: IGNORE} | dict(enumerate(names))
+    if not colours:  # one of our own masks, which a paint program saved without its palette
+        colours = {0: IGNORE} | dict(
+            zip(pack_colours(palette(len(names))).tolist(), names, strict=True)
+        )
+    else:
+        greys = {c & 255: name for c, name in colours.items() if c == (c & 255) * 0x010101}
+        meaning = meaning | greys if coloured or found <= set(greys) else meaning
+    return meaning | {colour + _COLOUR: name for colour, name in colours.items()}, names

@@ -1,0 +1,102 @@
+"""What every annotation format is read into, and how that becomes a mask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from .limits import MAX_COORDINATE, check_size
+from .masks import VOID
+from .tags import BACKGROUND, clean_name
+
+IGNORE = "__ignore__"
+
+Paint = Callable[[ImageDraw.ImageDraw, int], None]
+
+
+@dataclass(slots=True)
+class Shape:
+    """One drawn object. A region is its whole outline; the other roles only say where it is."""
+
+    name: str
+    role: Literal["region", "scribble", "box", "point"]
+    paint: Paint | None = None  # for a region or a scribble
+    points: np.ndarray | None = None  # for a box or a point, of shape (n, 2)
+
+
+@dataclass
+class Annotation:
+    """What one file says about one photo."""
+
+    format: str
+    source: Path
+    reference: str  # the name of the photo
+    size: tuple[int, int] | None = None  # the height and width that the shapes were drawn at
+    shapes: list[Shape] = field(default_factory=list)  # from back to front
+    flags: list[str] | None = None  # tags that are not drawn
+    unknown: bool = False  # the annotator asked for the photo to be ignored
+    classes: list[str] = field(default_factory=list)  # all that the file declares
+    embedded: bytes | None = None  # the photo itself
+
+    @property
+    def outlined(self) -> bool:
+        """Whether any object has its whole outline drawn."""
+        return any(shape.role == "region" and shape.name != IGNORE for shape in self.shapes)
+
+
+def class_name(name: object) -> str:
+    """Clean a name, and write each tool's word for the background as ours."""
+    if not isinstance(name, str | int) or not clean_name(name):
+        raise ValueError(f"{name!r} is not the name of a class")
+    name = clean_name(name)
+    return BACKGROUND if name.strip("_").casefold() == BACKGROUND else name
+
+
+def as_points(values: Any, at_least: int) -> np.ndarray:
+    """Check coordinates, and return them with shape (n, 2)."""
+    points = np.array(values, np.float64).reshape(-1, 2)
+    if len(points) < at_least:
+        raise ValueError(f"a shape has {len(points)} points, where it needs {at_least}")
+    if not (np.abs(points) <= MAX_COORDINATE).all():
+        raise ValueError(f"a coordinate is not a number within {MAX_COORDINATE:,} of the corner")
+    return points
+
+
+def as_size(height: Any, width: Any) -> tuple[int, int] | None:
+    """Check a stated size. Tools leave it empty or zero where they do not know it."""
+    size = int(float(height or 0)), int(float(width or 0))
+    if not all(size):
+        return None
+    check_size(*size)
+    return size
+
+
+def box(name: str, points: np.ndarray) -> Shape:
+    """Return the box around some points."""
+    return Shape(name, "box", points=np.array([points.min(axis=0), points.max(axis=0)]))
+
+
+def polygon(points: np.ndarray) -> Paint:
+    """Return what paints a polygon, its outline included."""
+    closed = np.vstack([points, points[:1]])
+    return lambda draw, value: draw.polygon(closed.ravel().tolist(), fill=value, outline=value)
+
+
+def bitmap(read: Callable[[], np.ndarray], corner: tuple[int, int] = (0, 0)) -> Paint:
+    """Return what paints the true pixels of the array that `read` gives."""
+    return lambda draw, value: draw.bitmap(corner, Image.fromarray(read()), fill=value)
+
+
+def rasterise(
+    shapes: list[Shape], size: tuple[int, int], index: Callable[[str], int], rest: int = VOID
+) -> np.ndarray:
+    """Paint regions and scribbles in order, each with ``index(name)``, on a ground of `rest`."""
+    canvas = Image.new("I", size[::-1], rest)
+    draw = ImageDraw.Draw(canvas)
+    for shape in shapes:
+        if shape.paint is not None:
+            shape.paint(draw, index(shape.name))
+    return np.asarray(canvas).astype(np.int16)

@@ -1,0 +1,74 @@
+"""Text, JSON and XML from outside, within the limits."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from . import limits
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Turn whatever malformed contents cause into a ValueError that names the file."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{path}: the field {error} is missing") from error
+    except (TypeError, AttributeError, IndexError, OverflowError) as error:
+        raise ValueError(f"{path}: a field has the wrong kind of value ({error})") from error
+    except RecursionError:
+        raise ValueError(f"{path}: nested too deeply") from None
+    except UnicodeError:
+        raise ValueError(
+            f'{path}: the text encoding is not Unicode; save it as UTF-8 ("CSV UTF-8" in Excel)'
+        ) from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path}: not valid JSON ({error})") from None
+    except DefusedXmlException:
+        raise ValueError(f"{path}: declares XML entities, which are not expanded") from None
+    except ParseError as error:
+        raise ValueError(f"{path}: not valid XML ({error})") from None
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a file that is no larger than `limit`."""
+    limits.check_bytes(path.stat().st_size, limit)
+    return path.read_bytes()
+
+
+def read_text(path: Path, limit: int = limits.MAX_TABLE_BYTES) -> str:
+    """Read Unicode text, with or without a byte-order mark."""
+    data = read_bytes(path, limit)
+    return data.decode(json.detect_encoding(data))
+
+
+def read_json(path: Path) -> Any:
+    """Parse a JSON file."""
+    return json.loads(read_bytes(path, limits.MAX_JSON_BYTES))
+
+
+def parse_xml(data: bytes) -> Element:
+    """Parse XML without expanding entities."""
+    events, depth = ElementTree.iterparse(io.BytesIO(data.lstrip()), ("start", "end")), 0
+    try:
+        for event, element in events:  # noqa: B007  (the root ends last)
+            depth += 1 if event == "start" else -1
+            if depth > limits.MAX_XML_DEPTH:
+                raise ValueError(f"nested more than {limits.MAX_XML_DEPTH} deep")
+    except LookupError as error:  # an encoding that does not exist
+        raise ValueError(str(error)) from None
+    return element
+
+
+def as_cell(text: str) -> str:
+    """Keep a spreadsheet from taking text for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
