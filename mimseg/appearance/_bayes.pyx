@@ -1,6 +1,11 @@
 """Products with the leaf indicator matrix, read from the leaves without building it."""
 
+import numpy as np
+
 from .._types cimport f32, i32, i64, wide_void
+
+cdef enum:
+    GROUP = 8  # trees summed at once; their tables stay in the cache while the rows pass
 
 
 def add_counts(
@@ -33,7 +38,7 @@ def sum_entries(
     const i32[::1] indices,
     f32[::1] out,
 ):
-    """Add to each entry of the pattern its class's values at its row's leaves."""
+    """Give each entry of the pattern the sum of its class's values at its row's leaves."""
     cdef Py_ssize_t row, k, tree, n_classes = table.shape[2]
     cdef Py_ssize_t tree_size = table.shape[1] * n_classes
     cdef const f32* column
@@ -49,16 +54,30 @@ def sum_entries(
 
 def sum_classes(const f32[:, :, ::1] table, const i32[:, ::1] leaves, f32[:, ::1] out):
     """Add to each row every class's values at its leaves."""
-    cdef Py_ssize_t row
+    cdef f32[::1] zeros = np.zeros(table.shape[2], np.float32)
+    cdef Py_ssize_t group
     with nogil:
-        for row in range(leaves.shape[0]):
-            add_leaves(table, &leaves[row, 0], &out[row, 0])
+        for group in range((table.shape[0] + GROUP - 1) // GROUP):
+            add_group(table, leaves, out, group * GROUP, &zeros[0])
 
 
-cdef wide_void add_leaves(const f32[:, :, ::1] table, const i32* leaf, f32* out) noexcept nogil:
-    cdef Py_ssize_t tree, c
-    cdef const f32* values
-    for tree in range(table.shape[0]):
-        values = &table[tree, leaf[tree], 0]
+cdef wide_void add_group(
+    const f32[:, :, ::1] table,
+    const i32[:, ::1] leaves,
+    f32[:, ::1] out,
+    Py_ssize_t first,
+    const f32* zeros,
+) noexcept nogil:
+    cdef const f32* values[GROUP]
+    cdef Py_ssize_t row, k, c
+    cdef f32 total
+    for row in range(leaves.shape[0]):
+        for k in range(GROUP):
+            values[k] = zeros
+            if first + k < table.shape[0]:
+                values[k] = &table[first + k, leaves[row, first + k], 0]
         for c in range(table.shape[2]):
-            out[c] += values[c]
+            total = out[row, c]
+            for k in range(GROUP):
+                total += values[k][c]
+            out[row, c] = total

@@ -4,6 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from .._types cimport f32, i32, i64, wide_void
 
@@ -67,9 +68,12 @@ def find_leaves(
     """Write the leaf, counted from the left, that each row reaches in each tree."""
     cdef Py_ssize_t row
     cdef i32 n_trees = features.shape[0], n_splits = features.shape[1]
+    cdef f32[::1] x = np.empty(X.shape[1], np.float32)
     with nogil:
         for row in range(X.shape[0]):
-            descend(&X[row, 0], &features[0, 0], &thresholds[0, 0], n_trees, n_splits, &out[row, 0])
+            # A copy streams the row into the cache, where the trees would miss it line by line.
+            memcpy(&x[0], &X[row, 0], X.shape[1] * sizeof(f32))
+            descend(&x[0], &features[0, 0], &thresholds[0, 0], n_trees, n_splits, &out[row, 0])
 
 
 cdef wide_void descend(

@@ -17,7 +17,7 @@ from ._forest import find_leaves, grow_tree
 MAX_DEPTH = 16
 MAX_TREES = 2**14
 # A split looks at two rows, so a tree needs only enough of them to reach its deepest nodes.
-ROWS_PER_LEAF = 4
+ROWS_PER_LEAF = 2
 BLOCK_ROWS = 2048
 
 
