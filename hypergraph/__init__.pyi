@@ -1,0 +1,17 @@
+from .evaluation import evaluate as evaluate
+from .experts import Expert as Expert
+from .experts import load_expert as load_expert
+from .exporting import export as export
+from .fitting import fit as fit
+from .frames import Frames as Frames
+from .graph import Edge as Edge
+from .graph import Graph as Graph
+from .kinds import Classes as Classes
+from .kinds import Depth as Depth
+from .kinds import Scalar as Scalar
+from .kinds import UnitVector as UnitVector
+from .outputs import predict as predict
+from .outputs import propagate as propagate
+from .run import Run as Run
+from .settings import Settings as Settings
+from .tags import expert_from_tags as expert_from_tags

@@ -1,0 +1,63 @@
+"""Muon for hidden convolutions, AdamW for the rest.
+
+Muon (Jordan et al., 2024) replaces the momentum of each weight matrix by the nearest orthogonal
+matrix.
+"""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+MOMENTUM = 0.9
+WARM_UP = 0.05
+
+
+def orthogonalise(matrix: Tensor, steps: int = 3) -> Tensor:
+    """Push the singular values of a matrix towards 1, by Newton-Schulz iteration."""
+    gram = matrix @ matrix.T
+    # This bound on the largest singular value is tighter than the norm, which saves two steps.
+    bound = gram.float().norm() + 1e-24
+    x, gram = matrix * bound.rsqrt(), gram / bound
+    for step in range(steps):
+        gram = x @ x.T if step else gram
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+def schedule(step: int, steps: int) -> float:
+    """Return the share of the learning rate at a step: a short rise, then a fall to zero."""
+    return min((step + 1) / (WARM_UP * steps + 1), 1 - step / steps)
+
+
+class Optimiser:
+    """Updates one network. Its whole state is the flat dictionary of tensors `state`."""
+
+    def __init__(
+        self, network: nn.Module, rate: float, dtype: torch.dtype, decay: float = 0.1
+    ) -> None:
+        self.rate, self.dtype, self.decay = rate, dtype, decay
+        named = dict(network.named_parameters())
+        self.hidden = {name: w for name, w in named.items() if name.endswith("conv.weight")}
+        self.state = {n: w.new_zeros(len(w), w[0].numel()) for n, w in self.hidden.items()}
+        rest = [weight for name, weight in named.items() if name not in self.hidden]
+        self.adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        for number, weight in enumerate(rest):
+            moments = {key: torch.zeros_like(weight) for key in ("exp_avg", "exp_avg_sq")}
+            self.adam.state[weight] = {"step": weight.new_zeros(()), **moments}
+            self.state |= {f"adam.{number}.{k}": v for k, v in self.adam.state[weight].items()}
+
+    @torch.no_grad()
+    def step(self, share: float) -> None:
+        """Apply and clear the gradients, at `share` of the learning rate."""
+        rate = self.rate * share
+        for name, weight in self.hidden.items():
+            gradient = cast(Tensor, weight.grad).permute(0, 2, 3, 1).flatten(1)
+            momentum = self.state[name].lerp_(gradient, 1 - MOMENTUM)
+            update = orthogonalise(gradient.lerp_(momentum, MOMENTUM).to(self.dtype))
+            rows = weight.permute(0, 2, 3, 1)
+            rows.mul_(1 - rate * self.decay).sub_(update.view(rows.shape), alpha=rate)
+            weight.grad = None
+        self.adam.param_groups[0]["lr"] = rate / 2
+        self.adam.step()
+        self.adam.zero_grad()

@@ -1,0 +1,223 @@
+"""From a data folder to its graph, and from frames to tensors at the working size."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from hypergraph.experts import Expert
+from hypergraph.frames import Frame, Frames
+from hypergraph.graph import COMPUTED, FEATURES, Graph
+from hypergraph.inputs import soft_edges, soft_segmentation
+from hypergraph.kinds import Array, Classes, Depth, Kind, UnitVector, kind_from_json, resize
+from hypergraph.layers import read_depth
+from hypergraph.settings import Settings
+from hypergraph.store import save_tensors
+from mimseg._progress import progress
+from mimseg.features.backbone import DEFAULT_MODEL, Dinov2
+from mimseg.io.files import listing, read_all
+
+Item = TypeVar("Item")
+BATCH_PIXELS = 60_000
+
+
+def in_batches(items: Iterable[Item], size: tuple[int, int]) -> Iterator[list[Item]]:
+    """Group frames for inference: several small ones, or one large one."""
+    items = iter(items)
+    while batch := list(islice(items, min(BATCH_PIXELS // math.prod(size) + 1, 16))):
+        yield batch
+
+
+def backbone(settings: Settings, precision: str = "auto") -> Dinov2:
+    """Return the model behind the DINOv2 node. It loads on first use."""
+    name = DEFAULT_MODEL if settings.features in ("", FEATURES) else settings.features
+    return Dinov2(name, size=settings.feature_size, precision=precision)
+
+
+def declare(frames: Frames, settings: Settings, expert: Expert | None = None) -> Graph:
+    """Build the graph that a folder's layers call for, cut down as `settings` asks."""
+    meta, first = frames.meta, next(iter(frames))
+    for name in (*meta.inputs, *meta.outputs):
+        if not name.replace("_", "").isalnum() or name.lower() in (*COMPUTED, FEATURES):
+            raise ValueError(
+                f"Cannot name a layer {name!r}: use letters, digits and _, and no built-in name."
+            )
+        if name not in frames.files:
+            raise ValueError(f"meta.json declares the layer {name}, which {frames.path} lacks.")
+    if both := set(meta.inputs) & {*meta.outputs, "sseg", "depth", "normals"}:
+        raise ValueError(
+            f"{both.pop()} is an output layer. To supply it as an input, rename its folder."
+        )
+    present = ["sseg"] * bool(expert or "sseg" in frames.files)
+    present += [node for node in ("depth", "normals", *meta.outputs) if frames.labelled(node)]
+    if not present:
+        raise ValueError(
+            f"{frames.path} has no labels: no sseg, depth or normals folder beside rgb."
+        )
+    if unknown := set(settings.tasks) - set(map(str.lower, present)):
+        raise ValueError(
+            f"There are no labels for {', '.join(unknown)}, only for {', '.join(present)}."
+        )
+    chosen = [node for node in present if not settings.tasks or node.lower() in settings.tasks]
+    graph = Graph.complete(
+        {node: _kind(node, frames, first, expert) for node in chosen},
+        {layer: frames.supplied(first, layer).shape[2] for layer in meta.inputs},
+        backbone(settings).module.config.hidden_size if settings.features else 0,
+    )
+    return graph.keep(settings.edges) if settings.edges else graph
+
+
+def _kind(node: str, frames: Frames, first: Frame, expert: Expert | None) -> Kind:
+    meta = frames.meta
+    if node in meta.outputs:
+        return kind_from_json(meta.outputs[node])
+    if node == "sseg":
+        names = meta.classes or (
+            expert.taught_classes() if expert and node not in frames.files else ()
+        )
+        if not names:
+            raise ValueError(
+                f'{frames.path} needs a meta.json such as {{"classes": ["sky", "road"]}}.'
+            )
+        return Classes(tuple(names))
+    if node == "depth":
+        return Depth(maximum=meta.max_depth or _greatest_depth(frames))
+    if node in frames.files:
+        return UnitVector()
+    height, width = first.image.shape[:2]
+    return UnitVector((width / 2 / meta.camera["fx"], height / 2 / meta.camera["fy"]))
+
+
+def _greatest_depth(frames: Frames) -> float:
+    def greatest(path: Path) -> float:
+        return np.nan_to_num(read_depth(path, frames.meta.depth_units_per_metre)).max()
+
+    paths = list(frames.files["depth"].values())
+    greatest(paths[0])  # a missing unit is then reported once, not for every file
+    if not (depth := max(read_all(greatest, paths, "depth files"))):
+        raise ValueError(f"Every depth in {frames.path} is zero, which means missing.")
+    return float(math.ceil(depth))
+
+
+class Inputs:
+    """Computes the input layers of frames, as stored: bytes for pictures, float16 for the rest."""
+
+    def __init__(self, graph: Graph, settings: Settings, precision: str = "auto") -> None:
+        self.channels, self.size = graph.inputs, settings.size
+        self.backbone = backbone(settings, precision)
+
+    def __call__(self, frames: Frames | None, batch: Sequence[Frame]) -> list[dict[str, Tensor]]:
+        """Return the (C, h, w) layers of each frame."""
+        stored = [self._layers(frames, frame) for frame in batch]
+        if FEATURES in self.channels:
+            shape = self.token_input()[::-1]
+            images = [resize(frame.image, shape).transpose(1, 2, 0) for frame in batch]
+            for layers, tokens in zip(stored, self.backbone(images), strict=True):
+                layers[FEATURES] = tokens.transpose(2, 0, 1).astype(np.float16)
+        return [{n: torch.from_numpy(layer) for n, layer in each.items()} for each in stored]
+
+    def token_input(self) -> tuple[int, int]:
+        """Return the height and width at which DINOv2 sees every frame."""
+        rows, columns = self.backbone.grid(self.size[::-1])
+        return (
+            rows * self.backbone.module.config.patch_size,
+            columns * self.backbone.module.config.patch_size,
+        )
+
+    def _layers(self, frames: Frames | None, frame: Frame) -> dict[str, Array]:
+        layers = {"rgb": resize(frame.image, self.size)}
+        image = np.ascontiguousarray(layers["rgb"].transpose(1, 2, 0))
+        for name, compute in (("softedges", soft_edges), ("softseg", soft_segmentation)):
+            if name in self.channels:
+                layer = np.atleast_3d(cv2.convertScaleAbs(compute(image), alpha=255))
+                layers[name] = layer.transpose(2, 0, 1)
+        for name in self.channels.keys() - {*COMPUTED, FEATURES}:
+            if frames is None:
+                raise ValueError(f"These edges read the layer {name}: predict from a data folder.")
+            layer = resize(frames.supplied(frame, name), self.size)
+            if len(layer) != self.channels[name] or np.abs(layer).max() > 16:
+                raise ValueError(
+                    f"{frames.files[name][frame.name]}: must have {self.channels[name]} channels "
+                    f"scaled to about [0, 1], but has {len(layer)} "
+                    f"that reach {np.abs(layer).max():g}"
+                )
+            layers[name] = layer.astype(np.float16)
+        return layers
+
+
+def check(frames: Frames, graph: Graph, with_labels: bool) -> None:
+    """Read every file once, and name all that are wrong before the long work starts."""
+    problems: dict[str, None] = {}
+    first = frames.image(0) if frames.video else None
+
+    def inspect(number: int) -> None:
+        try:
+            frame = Frame(
+                number, frames.names[number], frames.image(number) if first is None else first
+            )
+            for layer in graph.inputs.keys() - {*COMPUTED, FEATURES}:
+                frames.supplied(frame, layer)
+        except (ValueError, OSError) as error:
+            problems[str(error)] = None
+            return
+        for node, kind in graph.outputs.items() if with_labels else ():
+            try:
+                frames.truth(frame, node, kind)
+                frames.confidence(frame, node)
+            except (ValueError, OSError) as error:
+                problems[str(error)] = None
+
+    read_all(inspect, range(len(frames)), "frames")
+    if problems:
+        raise ValueError(
+            f"{frames.path} has files that cannot be used:{listing(sorted(problems), 50)}"
+        )
+
+
+def cache(
+    frames: Frames,
+    folder: Path,
+    inputs: Inputs,
+    outputs: Mapping[str, Kind],
+    expert: Expert | None = None,
+    verbose: bool = False,
+) -> list[Path]:
+    """Store each frame's inputs and targets, unless they are there, and return the files."""
+    paths = [folder / f"{number}.safetensors" for number in range(len(frames))]
+    missing = {number for number, path in enumerate(paths) if not path.exists()}
+    if not missing:
+        return paths
+    with progress("reading frames", len(missing), verbose) as advance:
+        for batch in in_batches(
+            (frame for frame in frames if frame.number in missing), inputs.size
+        ):
+            for frame, layers in zip(batch, inputs(frames, batch), strict=True):
+                for node, kind in outputs.items():
+                    layers[node] = _target(frames, frame, node, kind, inputs.size, expert).half()
+                save_tensors(paths[frame.number], layers)
+            advance(len(batch))
+    return paths
+
+
+def _target(
+    frames: Frames,
+    frame: Frame,
+    node: str,
+    kind: Kind,
+    size: tuple[int, int],
+    expert: Expert | None,
+) -> Tensor:
+    if (truth := frames.truth(frame, node, kind)) is not None:
+        return kind.target(truth, size, frames.confidence(frame, node))
+    if expert and node == "sseg" and isinstance(kind, Classes):
+        taught = expert.target(frame.name, frame.image, kind, size)
+        if taught is not None:
+            return taught
+    nothing = torch.zeros(1, kind.channels, size[1], size[0])
+    return kind.pack(nothing, nothing[:, :1])[0]

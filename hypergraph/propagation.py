@@ -1,0 +1,164 @@
+"""Label propagation: fill the frames between labelled keyframes by optical flow.
+
+As in SegProp, the keyframe on either side of a frame votes twice: the frame pulls labels along its
+own tracks, and the keyframe pushes them along its tracks. A vote weighs less the further it has
+come, the more its track fails the occlusion test, and the more the colour has changed on the way.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from hypergraph.flow import Floats, Hop, hops, inside, pixel_grid, reduced, sample
+from hypergraph.frames import Frame, Frames, scene_of
+from hypergraph.kinds import Array, Classes
+from mimseg._parallel import thread_map
+from mimseg.io import VOID
+from mimseg.plot import resize_mask
+
+MAX_GAP = 150  # frames; tracks do not last longer, and memory grows with the gap
+MISS = 3.0  # pixels by which a track may miss its way back before its vote is halved
+COLOUR = 5.0  # a change in 8-bit Lab that quarters a vote
+RARITY = 0.2  # thin classes are outvoted at their borders, so votes count by frequency ** -RARITY
+
+
+class Ballot(NamedTuple):
+    """A keyframe's votes: (labels, weights) pulled, (pixels, labels, weights) pushed."""
+
+    pulled: tuple[Array, Floats]
+    pushed: tuple[Array, Array, Floats]
+
+
+def ballots(
+    images: Sequence[Array], labels: Array, steps: Sequence[tuple[Hop, Hop]]
+) -> Iterator[Ballot]:
+    """Yield the votes of `images[0]`, which has `labels`, for each later image.
+
+    ``steps[k]`` holds the hops from image k to image k + 1, and back.
+    """
+    grid, key = pixel_grid(labels.shape), _colours(images[0])
+    motion, ahead = np.zeros_like(grid), grid
+    pull_misses = push_misses = np.zeros(labels.shape, np.float32)
+    for image, (away, back) in zip(images[1:], steps, strict=True):
+        colours = _colours(image)
+        motion = sample(motion, back.places) + back.places - grid
+        pull_misses = sample(pull_misses, back.places) + back.miss
+        push_misses = push_misses + sample(away.miss, ahead)
+        ahead = ahead + sample(away.places - grid, ahead)
+        behind, kept = grid + motion, inside(ahead)
+        pull = _trust(colours - sample(key, behind), pull_misses) * np.where(
+            inside(behind), 1, 0.05
+        )
+        push = _trust(key - sample(colours, ahead), push_misses)
+        x, y = np.rint(ahead[kept]).astype(np.int32).T
+        pixels = np.ravel_multi_index((y, x), labels.shape, "clip").astype(np.int32)
+        yield Ballot(
+            (sample(labels, behind, nearest=True), pull.astype(np.float32)),
+            (pixels, labels[kept], push[kept]),
+        )
+
+
+def _colours(image: Array) -> Floats:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2Lab).astype(np.float32)
+
+
+def _trust(change: Floats, misses: Floats) -> Floats:
+    squared = cv2.GaussianBlur(np.einsum("...k,...k", change, change), (0, 0), 0.7)
+    return 1 / ((1 + squared / COLOUR**2) ** 2 * (1 + misses / MISS))
+
+
+def fill_gap(images: Sequence[Array], first: Array, last: Array) -> Iterator[tuple[Array, Floats]]:
+    """Yield the labels and confidence of each image between two keyframes, all of one size."""
+    classes, counts = np.unique([first, last], return_counts=True)
+    first, last = (np.searchsorted(classes, labels).astype(np.int16) for labels in (first, last))
+    steps = thread_map(lambda pair: hops(*pair), pairwise(images))
+    from_last = list(ballots(images[:0:-1], last, [pair[::-1] for pair in steps[:0:-1]]))
+    shape, rows = (*first.shape, len(classes)), np.arange(first.size) * len(classes)
+
+    def shares(cells: list[Array], weights: list[Array], floor: float) -> Floats:
+        votes = np.bincount(np.concatenate(cells), np.concatenate(weights), np.prod(shape))
+        table = votes.astype(np.float32).reshape(shape)
+        table = _blurred(table) if floor else table
+        return table / (table.sum(2, keepdims=True) + floor + 1e-20)
+
+    for number, from_first in enumerate(ballots(images[:-1], first, steps[:-1]), 1):
+        sides = ((from_first, 1 - number / len(steps)), (from_last.pop(), number / len(steps)))
+        pulled = shares(
+            [rows + b.pulled[0].ravel() for b, _ in sides],
+            [w * b.pulled[1].ravel() for b, w in sides],
+            0,
+        )
+        pushed = shares(
+            [rows[b.pushed[0]] + b.pushed[1] for b, _ in sides],
+            [w * b.pushed[2] for b, w in sides],
+            0.01,
+        )
+        votes = _blurred(pulled + pushed)
+        votes /= votes.sum(2, keepdims=True) + 1e-20
+        # Void wins only where it is nearly unopposed.
+        winner = (
+            votes * (counts**-RARITY * np.where(classes == VOID, 0.1, 1)).astype(np.float32)
+        ).argmax(2)
+        reached = np.minimum(0.5 + pushed.sum(2) / 2, 1)
+        yield classes[winner], np.take_along_axis(votes, winner[..., None], 2)[..., 0] * reached
+
+
+def _blurred(votes: Floats) -> Floats:
+    parts = np.array_split(votes, votes.shape[2] // 128 + 1, 2)  # OpenCV's most channels
+    return np.dstack([cv2.GaussianBlur(part, (0, 0), 0.8) for part in parts])
+
+
+def gaps(frames: Frames) -> dict[int, int]:
+    """Return the next keyframe of each keyframe that has one near enough, in the same video."""
+    keys = [n for n, name in enumerate(frames.names) if name in frames.labelled("sseg")]
+    pairs = [
+        (a, b) for a, b in pairwise(keys) if len(set(map(scene_of, frames.names[a : b + 1]))) == 1
+    ]
+    near = {a: b for a, b in pairs if b - a <= MAX_GAP}
+    if not near:
+        raise ValueError(
+            f"{frames.path} needs two keyframes in sseg/, at most {MAX_GAP} frames apart and named "
+            "alike but for their number. A stride brings keyframes closer."
+        )
+    if len(near) < len(pairs):
+        warnings.warn(
+            f"{len(pairs) - len(near)} gaps of over {MAX_GAP} frames stay empty.", stacklevel=2
+        )
+    return near
+
+
+def propagate_frames(
+    frames: Frames, kind: Classes, advance: Callable[[], None] = lambda: None
+) -> Iterator[tuple[Frame, Array, Floats]]:
+    """Yield each keyframe and each frame between two, with its (H, W) labels and confidence.
+
+    Only the frames of one gap are held, at the resolution of the flow, which is also that of the
+    image in the yielded frame.
+    """
+    ends, end = gaps(frames), -1
+    held: list[Frame] = []
+    start = np.empty(0)
+    for frame in frames:
+        truth, shape = frames.truth(frame, "sseg", kind), frame.image.shape[:2]
+        if frame.number <= end:
+            if shape != start.shape:
+                raise ValueError(f"The frames {held[0].name} and {frame.name} differ in size.")
+            held.append(frame._replace(image=reduced(frame.image)))
+        if frame.number == end and truth is not None and len(held) > 2:
+            keys = (resize_mask(labels, held[0].image.shape[:2]) for labels in (start, truth))
+            filled = fill_gap([each.image for each in held], *keys)
+            for each, (labels, confidence) in zip(held[1:-1], filled, strict=True):
+                yield (
+                    each,
+                    resize_mask(labels, shape),
+                    cv2.resize(confidence, shape[::-1]).clip(0, 1),
+                )
+        if truth is not None:
+            held, start = [frame._replace(image=reduced(frame.image))], truth
+            end = ends.get(frame.number, -1)
+            yield held[0], truth, np.ones(shape, np.float32)
+        advance()

@@ -1,0 +1,88 @@
+"""Training speed against a plain PyTorch loop, on synthetic frames."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from hypergraph.demo import write_rooms
+from hypergraph.device import choose_device, training_dtype
+from hypergraph.frames import Frames
+from hypergraph.graph import Edge, Graph
+from hypergraph.model import Model
+from hypergraph.networks import frozen, without_shortcuts
+from hypergraph.prepare import Inputs, cache, declare
+from hypergraph.settings import Settings
+from hypergraph.store import Reader
+from hypergraph.training import Batches, Learner, train
+
+WARM_UP_STEPS = 2
+
+
+def training_speed(
+    size: str,
+    steps: int,
+    edges: Sequence[str] | str = (),
+    device: str = "auto",
+    data: Path | None = None,
+) -> dict[str, float]:
+    """Return the seconds that `steps` steps of every edge take here ("ours") and in a "plain" loop.
+
+    The plain loop trains each edge in turn, in float32 with AdamW. It is given the same stored
+    frames and augmentation. Without `data`, the frames are synthetic.
+    """
+    where, settings = choose_device(device), Settings(size=size, edges=edges)  # type: ignore[arg-type]
+    with tempfile.TemporaryDirectory() as folder:
+        if data is None:
+            write_rooms(Path(folder), {"labeled": 8}, settings.size)
+        frames = Frames(data or Path(folder, "labeled"))
+        graph = declare(frames, settings)
+        paths = cache(frames, Path(folder, "cache"), Inputs(graph, settings), graph.outputs)
+        batches = Batches(Reader(where), graph.outputs, [(path,) for path in paths])
+        return {
+            name: sum(_timed(job, steps, where) for job in jobs(graph, batches))
+            for name, jobs in (("ours", _ours), ("plain", _plain))
+        }
+
+
+def _timed(job: Callable[[int], None], steps: int, device: torch.device) -> float:
+    marks = []
+    for count in (WARM_UP_STEPS, steps):
+        job(count)
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        marks.append(time.perf_counter())
+    return marks[1] - marks[0]
+
+
+def _ours(graph: Graph, batches: Batches) -> Iterator[Callable[[int], None]]:
+    device = batches.reader.device
+    model = Model(graph, Settings.width, device, training_dtype(device))
+    for group in graph.groups():
+        learners = [
+            Learner(model, edge, model.network(edge), Settings.learning_rate) for edge in group
+        ]
+        yield partial(train, learners, batches)
+        model.networks |= {each.edge.name: frozen(each.network) for each in learners}
+
+
+def _plain(graph: Graph, batches: Batches) -> Iterator[Callable[[int], None]]:
+    model = Model(graph, Settings.width, batches.reader.device)
+
+    def loop(edge: Edge, network: nn.Module, optimiser: torch.optim.Optimizer, steps: int) -> None:
+        for step in range(steps):
+            values, targets = batches.draw(step, model.stored_inputs([edge]), [edge.output])
+            optimiser.zero_grad()
+            graph.outputs[edge.output].loss(
+                network(model.read(edge, values)), targets[edge.output]
+            ).backward()
+            optimiser.step()
+
+    for edge in graph.edges:
+        network = without_shortcuts(model.network(edge)).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        yield partial(loop, edge, network, torch.optim.AdamW(network.parameters()))
+        model.networks[edge.name] = network.eval()

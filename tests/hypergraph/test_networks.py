@@ -1,0 +1,69 @@
+import copy
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from hypergraph.networks import TokenHead, UNet, frozen, without_shortcuts
+from hypergraph.norm import norm_relu
+from hypergraph.optimiser import Optimiser, orthogonalise, schedule
+
+
+def test_unet_has_the_papers_size_less_the_biases_that_batch_norm_cancels():
+    network = UNet(3, 8)
+    biases = sum(m.num_features for m in network.modules() if isinstance(m, nn.BatchNorm2d))
+    assert sum(weight.numel() for weight in network.parameters()) + biases == 1_117_336
+
+
+@pytest.mark.parametrize("build", [UNet, TokenHead])
+@pytest.mark.parametrize("shape", [(1, 16, 16), (2, 33, 47), (1, 9, 140)])
+def test_any_size_trains_and_every_form_of_a_network_agrees(build, shape):
+    torch.manual_seed(0)
+    network = build(5, 2, width=4).to(memory_format=torch.channels_last)
+    x = torch.rand(shape[0], 5, *shape[1:])
+    network(x).square().mean().backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+    expected = without_shortcuts(network).eval()(x)
+    assert expected.shape == (shape[0], 2, *shape[1:])
+    torch.testing.assert_close(network.eval()(x), expected)
+    torch.testing.assert_close(frozen(network)(x), expected)
+
+
+@given(
+    st.sampled_from([1, 3, 16, 48, 200]), st.integers(2, 4), st.integers(2, 40), st.integers(1, 40)
+)
+def test_fused_norm_matches_torch(channels, count, height, width):
+    torch.manual_seed(channels)
+    ours = nn.BatchNorm2d(channels)
+    nn.init.normal_(ours.weight), nn.init.normal_(ours.bias)
+    theirs = copy.deepcopy(ours)
+    x = (torch.randn(count, channels, height, width) + 1).bfloat16().requires_grad_()
+    twin, grad = x.detach().float().requires_grad_(), torch.randn(x.shape).bfloat16()
+    result, expected = norm_relu(x, ours), theirs(twin).relu()
+    assert "NormRelu" in type(result.grad_fn).__name__
+    result.backward(grad), expected.backward(grad.float())
+    pairs = [(result, expected), (x.grad, twin.grad), (ours.running_var, theirs.running_var)]
+    pairs += [(ours.running_mean, theirs.running_mean), (ours.bias.grad, theirs.bias.grad)]
+    for found, wanted in [*pairs, (ours.weight.grad, theirs.weight.grad)]:
+        torch.testing.assert_close(found.float(), wanted, rtol=0.01, atol=2e-3)
+
+
+def test_orthogonalise_evens_out_singular_values():
+    torch.manual_seed(0)
+    matrix = torch.randn(16, 144) * torch.logspace(-4, -3, 16)[:, None]
+    values = torch.linalg.svdvals(orthogonalise(matrix))
+    assert values.min() > 0.6 and values.max() < 1.3
+    assert not orthogonalise(torch.zeros(4, 9)).any()
+
+
+def test_optimiser_fits_a_small_problem():
+    torch.manual_seed(0)
+    network, x = TokenHead(3, 1, width=2), torch.rand(4, 3, 8, 8)
+    target = (x[:, :1] - x[:, 1:2]).roll(1, 3)
+    optimiser = Optimiser(network, 0.05, torch.float32)
+    for step in range(100):
+        (loss := (network(x) - target).abs().mean()).backward()
+        optimiser.step(schedule(step, 100))
+    assert loss < target.abs().mean() / 2
