@@ -10,7 +10,7 @@ PANEL_SIZE = LANES
 
 
 cpdef Py_ssize_t panel_bytes(Py_ssize_t depth):
-    """Return a panel's size: an odd number of lines, so that no dimension keeps to few cache sets."""
+    """Return a panel's size: an odd number of lines, which spreads panels over cache sets."""
     return HEADER + (depth | 1) * LANES
 
 

@@ -11,10 +11,21 @@ from mimseg.graph._panels cimport (
     i8, i16, key_of, largest_below, prepare, rounding_error, score, score_centres,
 )
 
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define MIMSEG_PREFETCH(address) __builtin_prefetch(address)
+    #else
+    #define MIMSEG_PREFETCH(address)
+    #endif
+    """
+    void prefetch "MIMSEG_PREFETCH"(const void* address) nogil
+
 ctypedef uint32_t u32
 
 cdef enum:
     HIGHEST = 32767  # no score is above this, nor as low as its negative
+    QUEUE = 16
 
 ctypedef struct Corpus:
     const f32* descriptors
@@ -41,6 +52,12 @@ NEIGHBOUR = np.dtype(
     [("row", "i4"), ("image", "i4"), ("distance", "f4"), ("bound", "f4"), ("patience", "f4")]
 )
 
+ctypedef struct Candidate:
+    i32 row
+    i32 image
+    i32 score
+    f32 scale
+
 ctypedef struct Search:
     i32 k
     i32 p
@@ -56,6 +73,8 @@ ctypedef struct Search:
     i32 floor  # only a higher score can belong to a neighbour
     f32 patience_used
     i64 n_changes
+    i32 n_queued
+    Candidate queue[QUEUE]  # waiting for their descriptors to reach the cache
     i32 n_found
     Neighbour* found  # nearest first
 
@@ -68,8 +87,9 @@ cdef inline f32 exact_distance(
     const f32* normalised, const f32* row, f32 scale, Py_ssize_t depth, bint cosine
 ) noexcept nogil:
     cdef f32[32] sums
+    cdef f32[16] sixteen
+    cdef f32[4] four
     cdef Py_ssize_t i, lane
-    cdef f32 total = 0
     for lane in range(32):
         sums[lane] = 0
     for i in range(depth // 32):
@@ -77,8 +97,11 @@ cdef inline f32 exact_distance(
             sums[lane] += term(normalised[32 * i + lane], row[32 * i + lane] * scale, cosine)
     for i in range(depth - depth % 32, depth):
         sums[i % 32] += term(normalised[i], row[i] * scale, cosine)
-    for lane in range(8):
-        total += (sums[lane] + sums[lane + 8]) + (sums[lane + 16] + sums[lane + 24])
+    for lane in range(16):
+        sixteen[lane] = sums[lane] + sums[lane + 16]
+    for lane in range(4):
+        four[lane] = (sixteen[lane] + sixteen[lane + 4]) + (sixteen[lane + 8] + sixteen[lane + 12])
+    cdef f32 total = (four[0] + four[2]) + (four[1] + four[3])
     return min(total * <f32>(0.25 if cosine else 0.5), 1)
 
 
@@ -119,14 +142,40 @@ cdef inline bint shares_tag(const u32* a, const u32* b, Py_ssize_t n_words) noex
     return False
 
 
-cdef wide_void examine(
+cdef wide_void measure(const Corpus* corpus, Search* search, const Query* query) noexcept nogil:
+    """Empty the queue, offering each candidate that proves near enough."""
+    cdef Py_ssize_t i
+    cdef Candidate* candidate
+    cdef const f32* row
+    cdef f32 distance, bound
+    for i in range(search.n_queued):
+        candidate = &search.queue[i]
+        if candidate.score <= search.floor:
+            continue
+        distance = 1
+        if query.scale > 0 and candidate.scale > 0:
+            row = corpus.descriptors + candidate.row * query.depth
+            if query.cosine:  # a constant, so that each distance gets its own loop
+                distance = exact_distance(search.normalised, row, candidate.scale, query.depth, 1)
+            else:
+                distance = exact_distance(search.normalised, row, candidate.scale, query.depth, 0)
+        if search.n_found < search.k or distance < search.found[search.k - 1].distance:
+            bound = search.at_zero - candidate.score * search.per_score
+            offer(
+                search,
+                query,
+                Neighbour(candidate.row, candidate.image, distance, bound, search.patience_used),
+            )
+    search.n_queued = 0
+
+
+cdef wide_void enqueue(
     const Corpus* corpus, Search* search, const Query* query, Py_ssize_t first, const i16* scores
 ) noexcept nogil:
-    """Measure the lanes of a panel that may be neighbours, the most promising first."""
+    """Queue the lanes of a panel that may be neighbours, the most promising first."""
     cdef i32[LANES] keys
-    cdef i32 lane, allowed, key = INT32_MAX
-    cdef Py_ssize_t slot, n_words = corpus.n_tag_words
-    cdef Neighbour new
+    cdef i32 lane, allowed, row, image, key = INT32_MAX
+    cdef Py_ssize_t line, slot, n_words = corpus.n_tag_words
     for lane in range(LANES):
         allowed = (corpus.signatures[first + lane] & search.signature) != 0
         allowed &= corpus.images[first + lane] != search.own_image
@@ -136,21 +185,15 @@ cdef wide_void examine(
         if key >> KEY_SHIFT <= search.floor:
             return
         slot = first + (key & KEY_MASK)
-        new.row, new.image, new.distance = corpus.rows[slot], corpus.images[slot], 1
-        if n_words > 1 and not shares_tag(search.tags, corpus.tags + new.image * n_words, n_words):
+        row, image = corpus.rows[slot], corpus.images[slot]
+        if n_words > 1 and not shares_tag(search.tags, corpus.tags + image * n_words, n_words):
             continue
-        if query.scale > 0 and corpus.scales[slot] > 0:
-            new.distance = exact_distance(
-                search.normalised,
-                corpus.descriptors + new.row * query.depth,
-                corpus.scales[slot],
-                query.depth,
-                query.cosine,
-            )
-        if search.n_found < search.k or new.distance < search.found[search.k - 1].distance:
-            new.bound = search.at_zero - (key >> KEY_SHIFT) * search.per_score
-            new.patience = search.patience_used
-            offer(search, query, new)
+        for line in range((query.depth + 15) >> 4):
+            prefetch(corpus.descriptors + row * query.depth + 16 * line)
+        search.queue[search.n_queued] = Candidate(row, image, key >> KEY_SHIFT, corpus.scales[slot])
+        search.n_queued += 1
+        if search.n_queued == QUEUE:
+            measure(corpus, search, query)
 
 
 cdef wide_void scan_cell(
@@ -161,13 +204,14 @@ cdef wide_void scan_cell(
     cdef Py_ssize_t panel, lane
     for panel in range(corpus.first_panel[cell], corpus.first_panel[cell + 1]):
         if search.floor == HIGHEST:
-            return
+            break
         score(query, corpus.codes + panel * query.panel_bytes, scores)
         best = -HIGHEST
         for lane in range(LANES):
             best = scores[lane] if scores[lane] > best else best
         if best > search.floor:
-            examine(corpus, search, query, panel * LANES, scores)
+            enqueue(corpus, search, query, panel * LANES, scores)
+    measure(corpus, search, query)
 
 
 cdef wide_void scan_pool(
@@ -207,7 +251,7 @@ cdef wide_void begin(Search* search, Query* query, const f32* row, f32 code_erro
     cdef f32 per_dot = 0.5 if query.cosine else 1
     for i in range(query.depth):
         search.normalised[i] = row[i] * query.scale
-    search.n_found, search.floor = 0, -HIGHEST
+    search.n_found, search.n_queued, search.floor = 0, 0, -HIGHEST
     search.at_zero = per_dot * (1 + squares) / 2
     search.per_score = per_dot / (query.weight_scale * CODE_SCALE)
     search.slack = 0
@@ -224,7 +268,7 @@ def search_rows(
     f32 patience,
     Neighbour[:, ::1] found,
 ):
-    """Write the neighbours of the `chosen` queries; the first distance is NaN for an invalid one."""
+    """Write the neighbours of the `chosen` queries; an invalid one gets a distance of NaN."""
     cdef const f32[:, ::1] descriptors = index.descriptors, scales = index.scales
     cdef const u32[:, ::1] tags = index.tags, signatures = index.signatures
     cdef const i8[:, ::1] codes = index.codes, centres = index.centres

@@ -1,10 +1,10 @@
 """An inverted file over eight-bit codes, for neighbour search under constraints.
 
-Both distances are bounded below by a dot product of unit vectors: chi-square by ``1 - s`` for
-square-rooted histograms, and the cosine distance equals ``(1 - s) / 2``. Descriptors are stored as
-such vectors in eight bits, a *panel* of 64 at a time with one dimension per cache line. A query
-reads only the dimensions where it is not zero, which for word histograms is few. The exact distance
-is measured only where the bound is below that of the farthest neighbour so far.
+Both distances are bounded below through the dot product ``s`` of unit vectors: chi-square by
+``1 - s`` for square-rooted histograms, and the cosine distance equals ``(1 - s) / 2``. Descriptors
+are stored as such vectors in eight bits, a *panel* of 64 at a time with one dimension per cache
+line. A query reads only the dimensions where it is not zero, which for word histograms are few.
+The exact distance is measured only where the bound is below the farthest neighbour's distance.
 
 Panels make up *cells*, found by k-means, and cells make up *pools*: the whole corpus, the images
 with one tag, or one image. A query names its pools, and scans the cells of each from the nearest
@@ -31,7 +31,7 @@ CACHE_LINE = 64
 MIN_CLUSTERED = 1024
 SAMPLE_PER_CELL = 32
 N_ROUNDS = 4
-CELLS = 1.0
+MAX_TIGHTNESS = 1.1  # more is only ever asked for by rounding, among near duplicates
 
 
 class Pool(NamedTuple):
@@ -115,7 +115,7 @@ def cluster(descriptors: Floats, cosine: bool, rows: Ints, seed: int, n_jobs: in
     """Make a pool of `rows`, in about sqrt(n) cells, by spherical k-means."""
     if len(rows) < MIN_CLUSTERED:
         return Pool(rows, [len(rows)])
-    n_cells = round(CELLS * math.sqrt(len(rows)))
+    n_cells = round(math.sqrt(len(rows)))
 
     def step(members: Ints, centres: Floats) -> tuple[Ints, Floats]:
         codes, _ = _encode_centres(centres, [n_cells])
@@ -189,11 +189,11 @@ class Index:
         found = found[(found["row"][:, -1] >= 0) & (found["distance"][:, -1] > 1e-12)]
         if len(found) < 16:
             return Effort()
-        tightness = np.quantile(
-            found["bound"] / found["distance"][:, -1:], 1 - (1 - recall) * SPLIT[0]
-        )
-        patience = np.quantile(found["patience"], 1 - (1 - recall) * SPLIT[1])
-        return Effort(min(float(tightness), 1.1), float(patience))
+        # Most of the allowed misses go to stopping early, which saves the most time.
+        misses = 1 - recall
+        tightness = np.quantile(found["bound"] / found["distance"][:, -1:], 1 - 0.25 * misses)
+        patience = np.quantile(found["patience"], 1 - 0.75 * misses)
+        return Effort(float(np.clip(tightness, 0, MAX_TIGHTNESS)), float(patience))
 
     def search(
         self, queries: Queries, order: Ints, k: int, p: int, effort: Effort
@@ -208,6 +208,3 @@ class Index:
 
         thread_map(search_block, blocks(len(order), 1024), self.n_jobs)
         return rows, distances
-
-
-SPLIT = [0.25, 0.75]

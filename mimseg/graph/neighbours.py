@@ -45,7 +45,7 @@ def _image_sizes(descriptors: NDArray, offsets: ArrayLike, name: str) -> NDArray
         raise ValueError(f"{name} must be N x D with D in 1..{MAX_DEPTH}, not {descriptors.shape}.")
     edges = np.asarray(offsets)
     if edges.ndim == 1 and len(edges) and edges.dtype.kind in "iu":
-        sizes = np.diff(edges.astype(np.int64))
+        sizes: NDArray = np.diff(edges.astype(np.int64))
         if edges[0] == 0 and edges[-1] == len(descriptors) and (sizes >= 0).all():
             return sizes
     raise ValueError(f"The offsets of {name} must be integers from 0 up to {len(descriptors)}.")
@@ -82,7 +82,7 @@ class NeighbourIndex:
     Parameters
     ----------
     descriptors : (N, D) float32
-        Not copied, so it may be memory-mapped, and must not change.
+        With D up to 4,096. Not copied, so it may be memory-mapped, and must not change.
     offsets : (n_images + 1,) integers
         Image ``j`` owns rows ``offsets[j]:offsets[j + 1]``.
     tags : (n_images, C) bool, optional
@@ -126,8 +126,8 @@ class NeighbourIndex:
         images, classes = np.nonzero(table)
         self._tag_sizes = np.bincount(classes, sizes[images], table.shape[1])
         self._rare_size = RARE * len(corpus)
-        rare = self._tag_sizes <= self._rare_size
-        self._pool_of_tag = np.cumsum(rare, dtype=np.int32)
+        pooled = self._pooled_tags(table)
+        self._pool_of_tag = np.cumsum(pooled, dtype=np.int32)
         first_row = starts(sizes)
 
         def tag_pool(tag: int) -> Pool:
@@ -135,15 +135,24 @@ class NeighbourIndex:
             return cluster(corpus, cosine, ranges(first_row[tagged], sizes[tagged]), seed, 1)
 
         whole = cluster(corpus, cosine, np.arange(len(corpus), dtype=np.int32), seed, n_jobs)
-        pools = [whole, *thread_map(tag_pool, np.flatnonzero(rare), n_jobs)]
+        pools = [whole, *thread_map(tag_pool, np.flatnonzero(pooled).tolist(), n_jobs)]
         self._index = Index(corpus, cosine, _image_of(sizes), _tag_bits(table, True), pools, n_jobs)
         self._own = self._queries(corpus, sizes, None if tags is None else table, inside=True)
         self._order = whole.rows
         self._effort = Effort()
         if recall < 1 and len(corpus) > MAX_EXACT:
+            # Enough neighbours to judge recall to about a point, at little cost beside the search.
             n_sampled = max(1536 // k, 256, min(len(corpus) // 256, 1024))
             sample = np.sort(random.choice(len(corpus), n_sampled, replace=False))
             self._effort = self._index.calibrate(self._own, whole.rows[sample], k, p, recall)
+
+    def _pooled_tags(self, table: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return self._tag_sizes <= self._rare_size
+
+    def _has_only_rare_tags(self, table: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        images, classes = np.nonzero(table)
+        covered: NDArray = np.bincount(images, self._tag_sizes[classes], len(table))
+        return covered <= self._rare_size
 
     def _queries(
         self, descriptors: Floats, sizes: NDArray[np.int64], table: NDArray | None, inside: bool
@@ -152,8 +161,7 @@ class NeighbourIndex:
         wildcard = table is None
         table = np.zeros((len(sizes), len(self._tag_sizes)), bool) if table is None else table
         images, classes = np.nonzero(table)
-        covered = np.bincount(images, self._tag_sizes[classes], len(sizes))
-        common = (covered > self._rare_size) | wildcard
+        common = ~self._has_only_rare_tags(table) | wildcard
         by_tag = ~common[images]
         n_pools = np.where(common, 1, np.bincount(images, minlength=len(sizes)))
         pools = np.zeros(n_pools.sum(), np.int32)
@@ -195,6 +203,13 @@ class NeighbourIndex:
         return self._index.search(outside, order, self._k, self._p, self._effort)
 
 
+class _ClosedIndex(NeighbourIndex):
+    """An index that no new image will search, so holds only the pools that its own images use."""
+
+    def _pooled_tags(self, table: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return table[self._has_only_rare_tags(table)].any(axis=0)
+
+
 def nearest_in_other_images(
     descriptors: ArrayLike,
     offsets: ArrayLike,
@@ -218,7 +233,7 @@ def nearest_in_other_images(
     distances : (N, k) float32
         Exact and in [0, 1], padded with 1.
     """
-    return NeighbourIndex(
+    return _ClosedIndex(
         descriptors, offsets, tags, k, p, distance, random_state, n_jobs, recall=recall
     ).within()
 

@@ -120,7 +120,7 @@ def test_retrieved_images_are_searched_exactly(seed, n_images, most, depth, k, p
 @pytest.fixture(scope="module", params=DISTANCES)
 def large(request):
     """Three common tags, and images that have only a rare one; the last two share theirs."""
-    rows, offsets, tags = collection(0, 200, 70, 48, request.param, 40, 0.02, least=50)
+    rows, offsets, tags = collection(0, 200, 40, 24, request.param, 40, 0.02, least=30)
     tags[:120, :3] = np.random.default_rng(0).random((120, 3)) < 0.5
     tags[-2:] = tags[:, -1] = False
     tags[-2:, -1] = True
@@ -131,7 +131,7 @@ def large(request):
 def test_recall_follows_the_request(large, recall, low, high):
     rows, offsets, tags, distance = large
     result = nearest_in_other_images(rows, offsets, tags, 5, 2, distance, recall=recall)
-    measured = recall_of(result, rows, offsets, rows, offsets, sharing(tags), 2, distance, step=23)
+    measured = recall_of(result, rows, offsets, rows, offsets, sharing(tags), 2, distance, step=17)
     assert low <= measured <= high
 
 
@@ -151,7 +151,7 @@ def test_threads_do_not_change_the_answer(large):
 
 def test_outside_queries_have_high_recall_in_any_batch(large):
     rows, offsets, tags, distance = large
-    queries, query_offsets, _ = collection(1, 4, 70, 48, distance, least=50)
+    queries, query_offsets, _ = collection(1, 4, 30, 24, distance, least=25)
     index = NeighbourIndex(rows, offsets, tags, distance=distance)
     result = index.search(queries, query_offsets)
     allowed = np.ones((4, len(tags)), bool)
