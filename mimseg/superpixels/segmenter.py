@@ -20,7 +20,7 @@ MAX_PIXELS = 2**29  # the kernels count three contacts per pixel in 32 bits
 
 
 def slic(
-    image: ArrayLike, n_superpixels: int = 150, compactness: float = 15.0
+    image: ArrayLike, n_superpixels: int = 150, compactness: float = 10.0
 ) -> NDArray[np.int32]:
     """Cut an image into connected superpixels.
 
