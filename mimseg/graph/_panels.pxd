@@ -6,6 +6,16 @@ from libc.string cimport memcpy
 
 from mimseg._types cimport f32, i32
 
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define MIMSEG_PREFETCH(address) __builtin_prefetch(address)
+    #else
+    #define MIMSEG_PREFETCH(address)
+    #endif
+    """
+    void prefetch "MIMSEG_PREFETCH"(const void* address) nogil
+
 ctypedef int8_t i8
 ctypedef int16_t i16
 
@@ -112,6 +122,7 @@ cdef inline void score(const Query* query, const i8* panel, i16* scores) noexcep
     # Not a counted loop, which GCC would unroll into the inner one and then fail to vectorise.
     while query.weight[term]:
         codes, weight = panel + query.offset[term], query.weight[term]
+        prefetch(codes + 2 * query.panel_bytes)  # the same dimension, two panels on
         for lane in range(LANES):
             sums[lane] += weight * codes[lane]
         term += 1

@@ -8,18 +8,8 @@ from libc.stdint cimport INT32_MAX, uint32_t
 from mimseg._types cimport f32, i32, i64, wide_void
 from mimseg.graph._panels cimport (
     CODE_SCALE, KEY_MASK, KEY_SHIFT, LANES, NO_KEY, Query, Scratch,
-    i8, i16, key_of, largest_below, prepare, rounding_error, score, score_centres,
+    i8, i16, key_of, largest_below, prefetch, prepare, rounding_error, score, score_centres,
 )
-
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define MIMSEG_PREFETCH(address) __builtin_prefetch(address)
-    #else
-    #define MIMSEG_PREFETCH(address)
-    #endif
-    """
-    void prefetch "MIMSEG_PREFETCH"(const void* address) nogil
 
 ctypedef uint32_t u32
 

@@ -151,7 +151,7 @@ class NeighbourIndex:
 
     def _has_only_rare_tags(self, table: NDArray[np.bool_]) -> NDArray[np.bool_]:
         images, classes = np.nonzero(table)
-        covered: NDArray = np.bincount(images, self._tag_sizes[classes], len(table))
+        covered = np.bincount(images, self._tag_sizes[classes], len(table))
         return covered <= self._rare_size
 
     def _queries(
@@ -207,7 +207,7 @@ class _ClosedIndex(NeighbourIndex):
     """An index that no new image will search, so holds only the pools that its own images use."""
 
     def _pooled_tags(self, table: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return table[self._has_only_rare_tags(table)].any(axis=0)
+        return table[self._has_only_rare_tags(table)].sum(axis=0) > 0
 
 
 def nearest_in_other_images(
