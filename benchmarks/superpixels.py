@@ -3,7 +3,7 @@
 Each peer has the cheapest settings found that bring its boundary recall near ours with about as
 many regions. None has a fast region graph, so each is lent ours. OpenCV's SLIC needs
 opencv-contrib-python-headless, which replaces the usual ``cv2``: install it with ``pip install
---target DIR`` and put DIR on ``PYTHONPATH``.
+--target DIR`` and put DIR on ``PYTHONPATH``. fast-slic builds with ``--no-build-isolation``.
 """
 
 import sys
