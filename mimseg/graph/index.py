@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._parallel import blocks, thread_map
+from .._ragged import ranges, starts
 from ._panels import PANEL_SIZE, assign, pack, panel_bytes
 from ._search import NEIGHBOUR, search_rows
 
@@ -63,18 +64,6 @@ class Effort(NamedTuple):
 
     tightness: float = 1.0
     patience: float = math.inf
-
-
-def starts(sizes: ArrayLike) -> Ints:
-    """Return where consecutive runs of these sizes start, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-
-
-def ranges(first: NDArray, sizes: ArrayLike) -> Ints:
-    """Concatenate ``range(first[i], first[i] + sizes[i])``."""
-    offsets = starts(sizes)
-    shifts = np.repeat(first - offsets[:-1], np.diff(offsets))
-    return (shifts + np.arange(offsets[-1])).astype(np.int32)
 
 
 def _lay_out(rows: NDArray, sizes: ArrayLike) -> tuple[Ints, Ints]:

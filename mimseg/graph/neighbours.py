@@ -20,7 +20,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._parallel import thread_map
-from .index import Effort, Floats, Index, Ints, Pool, Queries, TagBits, cluster, ranges, starts
+from .._ragged import ranges, starts
+from .index import Effort, Floats, Index, Ints, Pool, Queries, TagBits, cluster
 
 Distance = Literal["chi2", "cosine"]
 Seed = int | np.random.Generator | None

@@ -1,0 +1,133 @@
+"""An appearance model learned from tags directly, which gives the alternation its start.
+
+Its loss has two terms. Each superpixel should put its probability on the labels that it may take.
+And each tag should have superpixels that want it, as measured by a power mean over the image. The
+first term alone would call a cow grass; with a plain mean, the second would call grass a cow.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._parallel import blocks
+from .._ragged import starts
+from ..features import Corpus
+from .base import at_entries
+from .constraints import Constraints
+from .linear import Batch, Linear, softmax
+
+_BATCH_IMAGES = 8
+_BLOCK_IMAGES = 16
+
+
+@dataclass(frozen=True)
+class TagLoss:
+    """The settings of the tag loss.
+
+    Attributes
+    ----------
+    power : float
+        Of the mean that gives a tag its share of an image: 1 is the area, and infinity the peak.
+    coverage : float
+        The weight of that term.
+    rarity : float
+        A tag's term is weighed by its frequency to the minus this.
+    centring : float
+        The part of an image's mean score that is taken from its superpixels' scores. It keeps the
+        model from recognising the photo in place of the region.
+    decay, effort : float
+        AdamW's weight decay, and its steps over the square root of the number of images.
+    """
+
+    power: float = 3.0
+    coverage: float = 1.0
+    rarity: float = 0.25
+    centring: float = 0.3
+    decay: float = 3.0
+    effort: float = 12.0
+    drawn: float = 0.3
+    background: float = 1.0
+
+
+@dataclass
+class TagModel:
+    """A softmax over the local descriptors of superpixels, fitted to the tag loss."""
+
+    linear: Linear
+    centring: float
+
+    @classmethod
+    def fit(
+        cls,
+        corpus: Corpus,
+        constraints: Constraints,
+        loss: TagLoss,
+        rng: np.random.Generator,
+        n_jobs: int | None = -1,
+    ) -> "TagModel":
+        """Learn from the constraints on a corpus."""
+        tags, offsets, n_local = constraints.tags, corpus.offsets, corpus.layout.n_local
+        informative = np.flatnonzero(tags.any(axis=1))
+        rarities = (tags[informative].mean(axis=0) + 1e-3) ** -loss.rarity
+        rarities /= np.average(rarities, weights=tags.sum(axis=0))
+        if constraints.background >= 0:
+            rarities[constraints.background] *= loss.background
+        pulls = loss.coverage * tags * rarities / np.maximum(tags.sum(axis=1, keepdims=True), 1)
+        pulls = pulls.T.astype(np.float32)
+        # A few drawn points would be lost among the other superpixels.
+        drawn_share = (corpus.pooling @ constraints.drawn)[corpus.image_of]
+        boost = constraints.drawn * loss.drawn / (drawn_share + 1e-9)
+        weights = corpus.areas * (1 + boost).astype(np.float32)
+
+        def draw(rng: np.random.Generator) -> Batch:
+            images = rng.choice(informative, _BATCH_IMAGES)
+            rows = corpus.rows(images)
+            bounds = starts(offsets[images + 1] - offsets[images])
+            allowed, areas = constraints.allowed[rows].T.toarray("C"), corpus.areas[rows]
+
+            def gradient(scores: np.ndarray) -> np.ndarray:
+                scores -= loss.centring * _image_sums(scores * areas, bounds)
+                probabilities = softmax(scores)
+                possible = probabilities * allowed
+                targets = possible * (weights[rows] / possible.sum(axis=0))
+                shares = possible**loss.power * areas
+                pull = np.repeat(pulls[:, images], np.diff(bounds), axis=1)
+                targets += pull * shares / (_image_sums(shares, bounds) + 1e-30)
+                errors = probabilities * targets.sum(axis=0) - targets
+                return errors - loss.centring * areas * _image_sums(errors, bounds)
+
+            return corpus.descriptors[rows, :n_local], gradient
+
+        start = Linear.zeros(corpus, n_local, tags.shape[1])
+        n_steps = max(120, round(loss.effort * len(informative) ** 0.5))
+        return cls(start.descend(draw, n_steps, loss.decay, rng, n_jobs), loss.centring)
+
+    def scores(self, corpus: Corpus, images: slice) -> np.ndarray:
+        """Return (n, C) log-probabilities, up to a constant, for a run of images."""
+        bounds = corpus.offsets[images.start : images.stop + 1]
+        rows = slice(bounds[0], bounds[-1])
+        scores = self.linear(corpus.descriptors[rows])
+        scores -= self.centring * _image_sums(scores * corpus.areas[rows], bounds - bounds[0])
+        return scores.T
+
+    def scores_at(
+        self, corpus: Corpus, pattern: sparse.csr_array, n_jobs: int | None
+    ) -> np.ndarray:
+        """Return `scores` at the entries of an (N, C) pattern alone."""
+        runs = {corpus.offsets[run.start]: run for run in blocks(len(corpus), _BLOCK_IMAGES)}
+        pieces = [slice(first, corpus.offsets[run.stop]) for first, run in runs.items()]
+        return at_entries(
+            lambda rows: self.scores(corpus, runs[rows.start]), pieces, pattern, n_jobs
+        )
+
+    def frequencies(self, corpus: Corpus) -> np.ndarray:
+        """Return the mean probability of each class over a sample of images, (C,)."""
+        sample = range(0, len(corpus), len(corpus) // 256 + 1)
+        means = [softmax(self.scores(corpus, slice(j, j + 1)).T).mean(axis=1) for j in sample]
+        return np.mean(means, axis=0)
+
+
+def _image_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Replace each column of (C, n) values with the sum over its image."""
+    return np.repeat(np.add.reduceat(values, bounds[:-1], axis=1), np.diff(bounds), axis=1)

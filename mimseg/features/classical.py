@@ -1,0 +1,119 @@
+"""Colour, texture and SIFT, as word histograms per superpixel and Fisher vectors per photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._parallel import thread_map
+from .corpus import Description
+from .local import local_descriptors
+from .regions import Regions
+from .vocabulary import Projection, Vocabulary, unit
+
+
+class _Recipe(NamedTuple):
+    depth: int  # principal components kept
+    whiten: float
+    n_words: int  # of the superpixel histograms
+    fisher_weight: float  # in the descriptor of the whole photo
+
+
+_RECIPES = {
+    "colour": _Recipe(3, 0.0, 64, 0.0),
+    "texture": _Recipe(16, 0.5, 64, 1.0),
+    "sift": _Recipe(40, 0.0, 128, 2.0),
+    "coarse_sift": _Recipe(40, 0.0, 128, 2.0),
+    "colour_layout": _Recipe(24, 0.0, 0, 1.0),
+}
+_METRICS = ("colour", "texture", "sift")
+_FISHER_WORDS = 32
+_COLOUR_WEIGHT, _GIST_WEIGHT = 1.0, 2.0
+_SAMPLED_PHOTOS, _SAMPLED_POINTS = 64, 16_000
+
+
+@dataclass
+class Channel:
+    """What is learned for one kind of local descriptor."""
+
+    projection: Projection
+    words: Vocabulary | None
+    fisher_words: Vocabulary | None
+
+
+@dataclass
+class ClassicalFeatures:
+    """The features of the papers, with vocabularies learned from the training photos.
+
+    A superpixel has word histograms over itself and over its dilated area, the mean and spread of
+    its local descriptors, and its position and shape. A photo has Fisher vectors, colour
+    histograms of three horizontal bands, and a GIST.
+    """
+
+    channels: dict[str, Channel]
+
+    @classmethod
+    def fit(
+        cls, photos: Sequence[np.ndarray], rng: np.random.Generator, n_jobs: int | None = -1
+    ) -> "ClassicalFeatures":
+        """Learn the vocabularies from a sample of (H, W, 3) uint8 photos."""
+        chosen = rng.permutation(len(photos))[:_SAMPLED_PHOTOS]
+
+        def sample(job: tuple[int, np.random.Generator]) -> dict[str, np.ndarray]:
+            index, rng = job
+            grids, _ = local_descriptors(photos[index])
+            n_points = _SAMPLED_POINTS // len(chosen)
+            return {name: rng.choice(_flat(grid), n_points) for name, grid in grids.items()}
+
+        def learn(job: tuple[str, np.random.Generator]) -> Channel:
+            name, rng = job
+            depth, whiten, n_words, fisher_weight = _RECIPES[name]
+            points = np.concatenate([sampled[name] for sampled in samples])
+            projection = Projection.fit(points, depth, whiten)
+            points = projection(points)
+            return Channel(
+                projection,
+                Vocabulary.fit(points, n_words, rng) if n_words else None,
+                Vocabulary.fit(points, _FISHER_WORDS, rng) if fisher_weight else None,
+            )
+
+        samples = thread_map(sample, zip(chosen, rng.spawn(len(chosen)), strict=True), n_jobs)
+        channels = thread_map(learn, zip(_RECIPES, rng.spawn(len(_RECIPES)), strict=True), n_jobs)
+        return cls(dict(zip(_RECIPES, channels, strict=True)))
+
+    @property
+    def distances(self) -> dict[str, str]:
+        """Six metrics: three histograms, each over the superpixel and over its dilated area."""
+        return {prefix + name: "chi2" for prefix in ("", "dilated_") for name in _METRICS}
+
+    def inputs(self, photos: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """Return the photos, which need nothing done in batches."""
+        return photos
+
+    def describe(self, photo: np.ndarray, regions: Regions, given: np.ndarray) -> Description:
+        """Describe the superpixels of an (H, W, 3) uint8 photo."""
+        grids, gist = local_descriptors(photo)
+        local, context = {"shape": regions.shape()}, {}
+        whole = [_GIST_WEIGHT**0.5 * unit(gist)]
+        for name, channel in self.channels.items():
+            shape = grids[name].shape[:2]
+            points = channel.projection(_flat(grids[name]))
+            mean, spread = regions.moments(points.reshape(*shape, -1))
+            local[f"mean_{name}"], local[f"spread_{name}"] = mean, spread
+            if channel.words:
+                words = channel.words.words(points).reshape(shape)
+                histograms = regions.histograms(words, len(channel.words.centres))
+                local[name] = np.sqrt(histograms)
+                context[f"dilated_{name}"] = np.sqrt(regions.dilate(histograms))
+            if channel.fisher_words:
+                fisher_vector = channel.fisher_words.fisher_vector(points)
+                whole.append(_RECIPES[name].fisher_weight ** 0.5 * fisher_vector)
+        bands = np.floor(3 * local["shape"][:, 0]) == np.arange(3)[:, None]
+        colours = np.sqrt((bands * regions.areas) @ local["colour"] ** 2).ravel()
+        whole.append(_COLOUR_WEIGHT**0.5 * colours)
+        return Description(local, context, {}, unit(np.concatenate(whole)))
+
+
+def _flat(grid: np.ndarray) -> np.ndarray:
+    return grid.reshape(-1, grid.shape[2])

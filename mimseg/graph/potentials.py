@@ -1,0 +1,145 @@
+"""The pairwise terms of the energy: one set of weighted edges for each similarity metric."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._parallel import blocks, thread_map
+from ..features import Corpus
+from .neighbours import nearest_in_other_images
+
+_BLOCK_EDGES = 2048
+
+
+@dataclass(frozen=True)
+class Linking:
+    """How superpixels are linked.
+
+    Attributes
+    ----------
+    k, p : int
+        Each superpixel is linked to its `k` nearest in other images that share a tag, at most `p`
+        in any one.
+    recall : float
+        The share of the true nearest that the search aims for.
+    within, between : float
+        The total weight of a superpixel's edges of each kind, on average. Every metric is scaled
+        to these, so that one alpha means the same for all metrics and collections.
+    by_length : bool
+        Whether an edge within an image is also weighted by the length of the shared boundary.
+    """
+
+    k: int = 3
+    p: int = 1
+    recall: float = 0.9
+    within: float = 2.0
+    between: float = 1.0
+    by_length: bool = True
+    contrast: float = 0.0
+
+
+@dataclass
+class Potentials:
+    """The edges of a corpus, each weighing ``1 - D`` before it is scaled.
+
+    Attributes
+    ----------
+    edges : (E, 2) int32
+        Those within images, then those between images, metric after metric.
+    within : (K, E_within) float32
+    between : list of K float32 arrays
+    scales : (K, 2) float32
+        What each metric's weights are multiplied by, within and between images.
+    """
+
+    edges: np.ndarray
+    within: np.ndarray
+    between: list[np.ndarray]
+    scales: np.ndarray
+
+    def weights(self, mixture: np.ndarray) -> np.ndarray:
+        """Return the (E,) weights of the edges when the K metrics are mixed in these amounts."""
+        within, between = (mixture[:, None] * self.scales).astype(np.float32).T
+        parts = [amount * weights for amount, weights in zip(between, self.between, strict=True)]
+        return np.concatenate([np.einsum("k,ke->e", within, self.within), *parts])
+
+    def take(self, rows: np.ndarray, n_rows: int) -> "Potentials":
+        """Keep the edges among some images' superpixels, with as much weight for each as before."""
+        renumbered = np.full(n_rows, -1, np.int32)
+        renumbered[rows] = np.arange(len(rows))
+        edges = renumbered[self.edges]
+        kept = (edges[:, 0] >= 0) & (edges[:, 1] >= 0)
+        sizes = [self.within.shape[1], *map(len, self.between)]
+        within, *between = np.split(kept, np.cumsum(sizes)[:-1])
+        gain = n_rows / len(rows)
+        return replace(
+            self,
+            edges=edges[kept],
+            within=self.within[:, within],
+            between=[gain * weights[k] for weights, k in zip(self.between, between, strict=True)],
+        )
+
+
+def link(
+    corpus: Corpus,
+    tags: np.ndarray,
+    linking: Linking,
+    rng: np.random.Generator,
+    n_jobs: int | None = -1,
+) -> Potentials:
+    """Link each superpixel to those it touches, and to its nearest in images that share a tag.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    tags : (n_images, C) bool
+    linking : Linking
+    rng : Generator
+    n_jobs : int or None
+    """
+    edges, between = [corpus.edges], []
+    for metric, distance in corpus.layout.distances.items():
+        if linking.k and linking.between:
+            vectors = corpus.layout.vectors(corpus.descriptors, metric)
+            options = linking.k, linking.p, distance, rng, n_jobs
+            nearest, distances = nearest_in_other_images(
+                vectors, corpus.offsets, tags, *options, recall=linking.recall
+            )
+        else:
+            nearest, distances = np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32)
+        found = nearest >= 0
+        edges.append(np.column_stack([np.nonzero(found)[0].astype(np.int32), nearest[found]]))
+        between.append(1 - distances[found])
+    within = within_weights(corpus, linking, n_jobs)
+    totals = 2 * np.array([(w.sum(), b.sum()) for w, b in zip(within, between, strict=True)])
+    wanted = len(corpus.areas) * np.array([linking.within, linking.between])
+    scales = np.divide(wanted, totals, out=np.zeros(totals.shape), where=totals > 0)
+    return Potentials(np.concatenate(edges), within, between, scales.astype(np.float32))
+
+
+def within_weights(corpus: Corpus, linking: Linking, n_jobs: int | None = -1) -> np.ndarray:
+    """Return the weight of each edge within an image under each metric, (K, E)."""
+    layout = corpus.layout
+    weights = np.empty((len(layout.distances), len(corpus.edges)), np.float32)
+
+    def weigh(edges: slice) -> None:
+        for row, (metric, distance) in zip(weights, layout.distances.items(), strict=True):
+            block = corpus.descriptors[:, slice(*layout.blocks[metric])]
+            row[edges] = _similarities(*block[corpus.edges[edges].T], distance)
+
+    thread_map(weigh, blocks(len(corpus.edges), _BLOCK_EDGES), n_jobs)
+    if linking.contrast:
+        weights **= linking.contrast
+    return weights * corpus.lengths if linking.by_length else weights
+
+
+def _similarities(first: np.ndarray, second: np.ndarray, distance: str) -> np.ndarray:
+    """Return 1 - D for pairs of rows; histograms come as their square roots."""
+    if distance == "chi2":
+        first *= first
+        second *= second
+        return 2 * np.einsum("ed,ed->e", first, second / (first + second + 1e-12))
+    squares = np.einsum("ed,ed->e", first, first) * np.einsum("ed,ed->e", second, second)
+    return np.maximum(
+        0.5 + 0.5 * np.einsum("ed,ed->e", first, second) / np.sqrt(squares + 1e-20), 0
+    )

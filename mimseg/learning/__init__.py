@@ -1,0 +1,1 @@
+"""The alternation, prediction, expected agreement and the search for alpha."""

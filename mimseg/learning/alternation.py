@@ -1,0 +1,182 @@
+"""Learning: fit appearance, minimise the energy, repeat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._parallel import serial_blas
+from ..appearance import Appearance, Constraints, TagModel, TagPrior
+from ..features import Corpus
+from ..graph import Potentials, link
+from .energy import Field, Labelling
+from .method import Method
+
+
+@dataclass
+class Problem:
+    """All that learning needs and that depends on neither the labels nor alpha.
+
+    Attributes
+    ----------
+    corpus : Corpus
+    constraints : Constraints
+    method : Method
+    potentials : Potentials
+    prior : TagPrior
+    tag_model : TagModel or None
+    tag_costs, prior_costs : (nnz,) float32
+        Unary costs at the allowed labels. The prior has a say only where tags are unknown.
+    seed : int
+        Of each round's random draws, so that every alpha meets the same ones.
+    """
+
+    corpus: Corpus
+    constraints: Constraints
+    method: Method
+    potentials: Potentials
+    prior: TagPrior
+    tag_model: TagModel | None
+    tag_costs: np.ndarray
+    prior_costs: np.ndarray
+    seed: int
+
+    @classmethod
+    def prepare(
+        cls,
+        corpus: Corpus,
+        constraints: Constraints,
+        method: Method,
+        rng: np.random.Generator,
+        n_jobs: int | None = -1,
+        potentials: Potentials | None = None,
+    ) -> "Problem":
+        """Link the superpixels, unless `potentials` are given; learn the prior and tag model."""
+        tags, labels = constraints.tags, constraints.allowed.indices
+        if potentials is None:
+            potentials = link(corpus, _linking_tags(constraints), method.linking, rng, n_jobs)
+        prior, likely = TagPrior.fit(
+            corpus.image_descriptors, tags, constraints.complete, rng, n_jobs
+        )
+        likely[tags] = 1
+        prior_costs = -method.prior_weight * np.log(likely + 1e-9)
+        tag_model, tag_costs = None, np.zeros(len(labels), np.float32)
+        if method.tag_loss and tags.any():
+            tag_model = TagModel.fit(corpus, constraints, method.tag_loss, rng, n_jobs)
+            with serial_blas():
+                tag_costs += method.tau * np.log(tag_model.frequencies(corpus))[labels]
+            tag_costs -= tag_model.scores_at(corpus, constraints.allowed, n_jobs)
+        prior_costs = prior_costs[corpus.image_of[constraints.rows], labels]
+        seed = int(rng.integers(2**32))
+        return cls(
+            corpus, constraints, method, potentials, prior, tag_model, tag_costs, prior_costs, seed
+        )
+
+    def take(self, images: np.ndarray, rng: np.random.Generator, n_jobs: int | None) -> "Problem":
+        """Return the problem of these images alone, which has seen no other image's tags."""
+        rows = self.corpus.rows(images)
+        return self.prepare(
+            self.corpus.take(images),
+            self.constraints.take(images, rows),
+            self.method,
+            rng,
+            n_jobs,
+            self.potentials.take(rows, len(self.corpus.areas)),
+        )
+
+    @cached_property
+    def field(self) -> Field:
+        """The graph of the training energy."""
+        return Field(self.constraints.allowed, self.potentials.edges, self.method.solver)
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """The weight of each superpixel's unary costs, (N,)."""
+        return self.corpus.relative_areas**self.method.area_power
+
+    def unary(self, scores: np.ndarray | None) -> np.ndarray:
+        """Return the costs of the allowed labels, given the appearance model's scores, if any."""
+        mix = self.method.training_mix
+        costs = self.tag_costs if scores is None else mix * self.tag_costs - (1 - mix) * scores
+        return (costs + self.prior_costs) * self.importance[self.constraints.rows]
+
+    def targets(self, labelling: Labelling, alpha: np.ndarray) -> sparse.csr_array:
+        """Return each superpixel's area times its label, soft or hard, as (N, C)."""
+        constraints, sharpness = self.constraints, self.method.sharpness
+        if sharpness is None:
+            beliefs = constraints.allowed.indices == labelling.labels[constraints.rows]
+        else:
+            beliefs = labelling.beliefs(sharpness / alpha[0] / self.importance).data
+        return constraints.matrix(beliefs * self.corpus.areas[constraints.rows])
+
+
+@dataclass
+class Learned:
+    """The outcome of the alternation.
+
+    Attributes
+    ----------
+    appearance : Appearance
+    labelling : Labelling
+    costs, weights : float32 arrays
+        The last energy: its unary costs at the allowed labels, and the weights of its edges.
+    energies : list of float
+        After each round.
+    """
+
+    appearance: Appearance
+    labelling: Labelling
+    costs: np.ndarray
+    weights: np.ndarray
+    energies: list[float]
+
+
+def learn(
+    problem: Problem,
+    appearance: Appearance,
+    codes: np.ndarray,
+    alpha: np.ndarray,
+    n_jobs: int | None = -1,
+    on_round: Callable[[float], None] = lambda energy: None,
+) -> Learned:
+    """Alternate between the appearance model and the labels.
+
+    Parameters
+    ----------
+    problem : Problem
+    appearance : Appearance
+        Prepared on the corpus.
+    codes : (N, ...) array
+        Its encoding of the corpus.
+    alpha : (K + 1,) array
+        The weight of the unary terms, then the mixture of the metrics.
+    n_jobs : int or None
+    on_round : callable
+        Gets the energy after each round.
+    """
+    rng, allowed = np.random.default_rng(problem.seed), problem.constraints.allowed
+    weights = problem.potentials.weights((1 - alpha[0]) * alpha[1:])
+    if problem.tag_model:
+        costs = alpha[0] * problem.unary(None)
+        labelling = problem.field.minimise(costs, weights)
+    else:
+        costs = rng.random(allowed.nnz, np.float32)
+        labelling = problem.field.minimise(costs, 0 * weights)
+    energies = []
+    for _ in range(problem.method.n_rounds):
+        appearance = appearance.fit(codes, problem.targets(labelling, alpha), rng, n_jobs)
+        costs = alpha[0] * problem.unary(appearance.scores_at(codes, allowed, n_jobs))
+        labelling = problem.field.minimise(costs, weights, labelling.labels)
+        energies.append(labelling.energy)
+        on_round(labelling.energy)
+    return Learned(appearance, labelling, costs, weights, energies)
+
+
+def _linking_tags(constraints: Constraints) -> np.ndarray:
+    """Return the tags that decide which images are linked."""
+    tags = constraints.tags | ~constraints.complete[:, None]
+    if constraints.background >= 0:  # sharing it alone says little
+        tags[:, constraints.background] = tags.sum(axis=1) == 1
+    return tags

@@ -1,0 +1,83 @@
+"""One Potts energy over a corpus, its minimum, and how sure that is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..inference import Expansion
+from ._beliefs import subtract_support
+
+
+@dataclass
+class Labelling:
+    """Labels for superpixels.
+
+    Attributes
+    ----------
+    labels : (N,) int32
+    costs : (N, C) sparse float32
+        What each allowed label would cost a superpixel beyond the cheapest, with its neighbours'
+        labels held fixed.
+    energy : float
+        After subtracting each superpixel's cheapest unary cost.
+    """
+
+    labels: np.ndarray
+    costs: sparse.csr_array
+    energy: float
+
+    @classmethod
+    def join(cls, parts: list["Labelling"]) -> "Labelling":
+        """Concatenate the labellings of separate graphs."""
+        labels = np.concatenate([part.labels for part in parts])
+        costs = sparse.vstack([part.costs for part in parts], format="csr")
+        return cls(labels, costs, sum(part.energy for part in parts))
+
+    def beliefs(self, sharpness: float | np.ndarray) -> sparse.csr_array:
+        """Return (N, C) probabilities, in proportion to ``exp(-sharpness * costs)``."""
+        beliefs, sizes = self.costs.copy(), np.diff(self.costs.indptr)
+        scale = np.repeat(np.broadcast_to(np.float32(sharpness), sizes.shape), sizes)
+        beliefs.data = np.exp(-np.minimum(scale * beliefs.data, 30))
+        beliefs.data /= np.repeat(np.add.reduceat(beliefs.data, beliefs.indptr[:-1]), sizes)
+        return beliefs
+
+
+class Field:
+    """The graph of an energy, on which costs and weights vary.
+
+    Parameters
+    ----------
+    allowed : (N, C) sparse bool
+    edges : (E, 2) int32
+    solver : {"native", "pygco"}
+    """
+
+    def __init__(self, allowed: sparse.csr_array, edges: np.ndarray, solver: str) -> None:
+        self.allowed, self.edges = allowed, edges
+        self._indptr, self._indices = (
+            allowed.indptr.astype(np.int32),
+            allowed.indices.astype(np.int32),
+        )
+        self._expansion = Expansion(self._indptr, self._indices, edges, solver)
+
+    def minimise(
+        self, costs: np.ndarray, weights: np.ndarray, start: np.ndarray | None = None
+    ) -> Labelling:
+        """Minimise by alpha-expansion; `costs` are aligned with the entries of `allowed`."""
+        costs = self._above_cheapest(costs.astype(np.float32, copy=False))
+        labels = self._expansion.minimise(costs, weights, start)
+        local = costs.copy()
+        subtract_support(self._indptr, self._indices, self.edges, weights, labels, local)
+        chosen = self._indices == np.repeat(labels, np.diff(self._indptr))
+        # Every edge that is not cut supports both of its ends.
+        unary, supported = costs[chosen].sum(dtype=float), local[chosen].sum(dtype=float)
+        energy = unary + weights.sum(dtype=float) - (unary - supported) / 2
+        local[chosen] -= 1e-4  # so that ties go to the label, as in the mask
+        parts = self._above_cheapest(local), self._indices, self._indptr
+        return Labelling(labels, sparse.csr_array(parts, self.allowed.shape), float(energy))
+
+    def _above_cheapest(self, costs: np.ndarray) -> np.ndarray:
+        return costs - np.repeat(
+            np.minimum.reduceat(costs, self._indptr[:-1]), np.diff(self._indptr)
+        )

@@ -1,0 +1,218 @@
+"""Prediction: retrieve similar training images, link to their superpixels, and minimise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._parallel import blocks, serial_blas, thread_map
+from .._ragged import starts
+from ..appearance import Appearance, TagModel, TagPrior
+from ..features import Corpus
+from ..graph import nearest_in_retrieved, within_weights
+from .alternation import Learned, Problem
+from .energy import Field, Labelling
+from .method import Method
+
+_REFERENCE_BYTES = 32_000_000
+_BLOCK_IMAGES = 16
+_FORBIDDEN = 1e4
+
+
+@dataclass
+class Evidence:
+    """What training images say of new ones, whatever the labels and alpha.
+
+    Attributes
+    ----------
+    costs : (N, C) float32
+        From the prior and the tag model.
+    within : (K, E) float32
+        The scaled weights of the edges within images.
+    nearest, similarities : (K, N, k) arrays
+        Each superpixel's links to reference superpixels, and their scaled weights.
+    """
+
+    costs: np.ndarray
+    within: np.ndarray
+    nearest: np.ndarray
+    similarities: np.ndarray
+
+
+@dataclass
+class Reference:
+    """What prediction keeps of the training images. Its size is bounded, however many they are.
+
+    Attributes
+    ----------
+    method : Method
+    prior : TagPrior
+    tag_model : TagModel or None
+    tag_frequencies : (C,) float32
+        The tag model's own class prior.
+    rows : (R,) int
+        A sample of the superpixels of the prior's landmark images.
+    offsets : (M + 1,) int
+        Where each landmark's superpixels start among those.
+    vectors : dict of (R, d) float16
+        Their descriptors under each metric.
+    scales : (K, 2) float32
+        As in `mimseg.graph.Potentials`.
+    """
+
+    method: Method
+    prior: TagPrior
+    tag_model: TagModel | None
+    tag_frequencies: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    vectors: dict[str, np.ndarray]
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Reference":
+        """Keep what prediction needs of a problem."""
+        corpus, layout, prior = problem.corpus, problem.corpus.layout, problem.prior
+        rows = corpus.rows(prior.images)
+        depth = sum(np.ptp(layout.blocks[metric]) for metric in layout.distances)
+        rows = np.sort(
+            np.random.default_rng(problem.seed).permutation(rows)[: _REFERENCE_BYTES // (2 * depth)]
+        )
+        sizes = np.bincount(corpus.image_of[rows], minlength=len(corpus))[prior.images]
+        sample = corpus.descriptors[rows]
+        vectors = {name: _half(layout.vectors(sample, name)) for name in layout.distances}
+        frequencies = np.ones(problem.constraints.tags.shape[1], np.float32)
+        if problem.tag_model:
+            with serial_blas():
+                frequencies = problem.tag_model.frequencies(corpus)
+        parts = frequencies, rows, starts(sizes), vectors, problem.potentials.scales
+        return cls(problem.method, prior, problem.tag_model, *parts)
+
+    def evidence(self, corpus: Corpus, known: np.ndarray, n_jobs: int | None = -1) -> Evidence:
+        """Weigh up new images; (n_images,) `known` says where the prior is not needed."""
+        method, linking = self.method, self.method.linking
+        likeness = self.prior.similarities(corpus.image_descriptors, n_jobs)
+        likely = np.where(known[:, None], 1, self.prior.probabilities(likeness))
+        costs = (-method.prior_weight * np.log(likely + 1e-9))[corpus.image_of]
+        if (tag_model := self.tag_model) and method.prediction_mix:
+            runs = blocks(len(corpus), _BLOCK_IMAGES)
+            scores = np.concatenate(
+                thread_map(lambda run: tag_model.scores(corpus, run), runs, n_jobs)
+            )
+            costs += method.prediction_mix * (np.log(self.tag_frequencies) - scores)
+
+        k = linking.k if linking.between else 0
+        nearest = np.zeros((len(self.vectors), len(corpus.areas), k), np.int32)
+        similarities = np.zeros(nearest.shape, np.float32)
+        retrieved = np.argsort(-likeness, axis=1, kind="stable")[:, : method.n_retrieved]
+        for m, (metric, distance) in enumerate(corpus.layout.distances.items() if k else ()):
+            queries = corpus.layout.vectors(corpus.descriptors, metric), corpus.offsets
+            known_ones = self.vectors[metric], self.offsets
+            nearest[m], distances = nearest_in_retrieved(
+                *queries, *known_ones, retrieved, k, linking.p, distance, n_jobs
+            )
+            # In training, a superpixel has as many links coming in as going out.
+            similarities[m] = 2 * method.link_gain * self.scales[m, 1] * (1 - distances)
+        within = self.scales[:, :1] * within_weights(corpus, linking, n_jobs)
+        return Evidence(costs, within, nearest, similarities)
+
+
+def _half(vectors: np.ndarray) -> np.ndarray:
+    """Round rows to float16; neither distance depends on their scale."""
+    return (vectors / (np.abs(vectors).max(axis=1, keepdims=True) + 1e-30)).astype(np.float16)
+
+
+@dataclass
+class Predictor:
+    """A learned model of superpixels.
+
+    Attributes
+    ----------
+    reference : Reference
+    appearance : Appearance
+    alpha : (K + 1,) float64
+    labels : (R,) int32
+        Of the reference superpixels.
+    class_costs : (C,) float32
+        From how much of an image a class covers where it is tagged, and of all images.
+    """
+
+    reference: Reference
+    appearance: Appearance
+    alpha: np.ndarray
+    labels: np.ndarray
+    class_costs: np.ndarray
+
+    @classmethod
+    def of(
+        cls, problem: Problem, reference: Reference, learned: Learned, alpha: np.ndarray
+    ) -> "Predictor":
+        """Keep what prediction needs of the alternation."""
+        areas = problem.targets(learned.labelling, alpha).sum(axis=0) + 0.02
+        n_tagged = problem.constraints.tags.sum(axis=0)
+        costs = problem.method.balance * np.log(areas) - np.log(areas / np.maximum(n_tagged, 1))
+        costs[n_tagged == 0] = _FORBIDDEN
+        labels = learned.labelling.labels[reference.rows]
+        return cls(reference, learned.appearance, alpha, labels, costs.astype(np.float32))
+
+    def terms(
+        self, corpus: Corpus, codes: np.ndarray, evidence: Evidence, n_jobs: int | None = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (N, C) unary costs of new images and the (E,) weights of their edges.
+
+        The links to training superpixels are part of the costs, since those labels are fixed.
+        """
+        method, alpha = self.reference.method, self.alpha.astype(np.float32)
+        costs = evidence.costs + self.class_costs
+        if method.prediction_mix < 1:
+            pieces = blocks(len(codes), 2048)
+            scores = thread_map(lambda rows: self.appearance.scores(codes[rows]), pieces, n_jobs)
+            costs -= (1 - method.prediction_mix) * np.concatenate(scores)
+        costs *= alpha[0] * corpus.relative_areas[:, None] ** method.area_power
+        mixture = (1 - alpha[0]) * alpha[1:]
+        cells = self.labels[evidence.nearest] + costs.shape[1] * np.arange(len(costs))[:, None]
+        votes = mixture[:, None, None] * evidence.similarities
+        costs -= np.bincount(cells.ravel(), votes.ravel(), costs.size).reshape(costs.shape)
+        return costs, method.test_gain * np.einsum("k,ke->e", mixture, evidence.within)
+
+    def label(
+        self, costs: np.ndarray, possible: np.ndarray, edges: np.ndarray, weights: np.ndarray
+    ) -> Labelling:
+        """Minimise the energy of (N, C) costs over the labels that are `possible`, (N, C) bool."""
+        field = Field(sparse.csr_array(possible), edges, self.reference.method.solver)
+        return field.minimise(costs[possible], weights)
+
+    def predict(
+        self, corpus: Corpus, possible: np.ndarray, known: np.ndarray, n_jobs: int | None = -1
+    ) -> Labelling:
+        """Label new images, each on its own.
+
+        Parameters
+        ----------
+        corpus : Corpus
+        possible : (n_images, C) bool
+            The classes that each may contain.
+        known : (n_images,) bool
+            Whether those are its tags, so that the prior is not needed.
+        n_jobs : int or None
+        """
+        evidence = self.reference.evidence(corpus, known, n_jobs)
+        codes = self.appearance.encode(corpus, n_jobs)
+        costs, weights = self.terms(corpus, codes, evidence, n_jobs)
+        first_edges = np.searchsorted(corpus.image_of[corpus.edges[:, 0]], range(len(corpus) + 1))
+
+        def one(image: int) -> Labelling:
+            rows, edges = (
+                slice(*bounds[image : image + 2]) for bounds in (corpus.offsets, first_edges)
+            )
+            allowed = np.broadcast_to(possible[image], costs[rows].shape)
+            return self.label(
+                costs[rows], allowed, corpus.edges[edges] - rows.start, weights[edges]
+            )
+
+        return Labelling.join(thread_map(one, range(len(corpus)), n_jobs))
+
+    def sharpness(self, corpus: Corpus) -> np.ndarray:
+        """Return what turns each superpixel's costs into calibrated log-probabilities, (N,)."""
+        method = self.reference.method
+        return method.calibration / self.alpha[0] / corpus.relative_areas**method.area_power

@@ -1,0 +1,154 @@
+"""The search for alpha: GP-UCB, with random and grid search to compare it with."""
+
+import itertools
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from .._parallel import serial_blas
+
+STRATEGIES = ("gp", "random", "grid")
+BATCH = 4  # candidates proposed together, whatever the number of threads
+
+_MAX_RATIO = 16.0  # of the pairwise to the unary weight, and its inverse
+_MAX_PREFERENCE = 50.0  # of one metric over another
+_N_PROPOSALS = 1000
+
+
+@dataclass
+class Trace:
+    """The candidates of a search, in the order in which they were tried.
+
+    Attributes
+    ----------
+    alphas : (n, K + 1) float64
+    scores : (n,) float64
+    """
+
+    alphas: np.ndarray
+    scores: np.ndarray
+
+    @property
+    def best(self) -> int:
+        """The index of the highest score; the earliest, among equals."""
+        return int(self.scores.argmax())
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the scores with `mimseg.plot.search_trace`."""
+        from ..plot import search_trace
+
+        return search_trace(self, **options)
+
+
+def to_alpha(point: np.ndarray) -> np.ndarray:
+    """Map the unit cube to alpha. Its centre is equal weights, and each axis is logarithmic."""
+    mixture = _MAX_PREFERENCE ** point[1:]
+    return np.append(1 / (1 + _MAX_RATIO ** (1 - 2 * point[0])), mixture / mixture.sum())
+
+
+def search(
+    score: Callable[[np.ndarray], float],
+    n_metrics: int,
+    n_candidates: int = 32,
+    *,
+    strategy: str = "gp",
+    kappa: float = 1.0,
+    max_seconds: float | None = None,
+    random_state: int | np.random.Generator | None = None,
+    n_jobs: int | None = -1,
+    on_batch: Callable[[int, float], None] = lambda size, best: None,
+) -> Trace:
+    """Look for the alpha with the highest score. The first candidate is always equal weights.
+
+    Parameters
+    ----------
+    score : callable
+        From (K + 1,) alpha to a number. It is called from several threads.
+    n_metrics : int
+    n_candidates : int
+        The most evaluations.
+    strategy : {"gp", "random", "grid"}
+    kappa : float
+        GP-UCB tries the candidate with the highest mean + `kappa` x standard deviation.
+    max_seconds : float, optional
+        No batch starts after this long.
+    random_state : int or Generator, optional
+    n_jobs : int or None
+        It does not affect the result.
+    on_batch : callable
+        Gets the size of each batch, and the best score so far.
+    """
+    if strategy not in STRATEGIES:
+        raise ValueError(f"strategy must be one of {STRATEGIES}, not {strategy!r}.")
+    if n_candidates < 1:
+        raise ValueError(f"n_candidates must be at least 1, not {n_candidates}.")
+    rng, start = np.random.default_rng(random_state), time.monotonic()
+    planned = _plan(strategy, n_metrics, n_candidates, rng)
+    points, scores = np.empty((0, n_metrics + 1)), np.empty(0)
+    with serial_blas(), Parallel(n_jobs, prefer="threads") as parallel:
+        while True:
+            size = min(BATCH, n_candidates - len(points))
+            if strategy == "gp" and len(points) >= BATCH:
+                batch = _upper_confidence(points, scores, size, kappa, rng)
+            else:
+                batch = list(itertools.islice(planned, size))
+            found = parallel(delayed(score)(to_alpha(point)) for point in batch)
+            if not np.isfinite(found).all():
+                raise ValueError(f"score must return finite numbers, not {found}.")
+            points, scores = np.vstack([points, *batch]), np.append(scores, found)
+            on_batch(size, scores.max())
+            late = max_seconds is not None and time.monotonic() - start >= max_seconds
+            if late or len(points) == n_candidates:
+                return Trace(np.array([to_alpha(point) for point in points]), scores)
+
+
+def _plan(strategy: str, n_metrics: int, budget: int, rng: np.random.Generator) -> Iterator:
+    """Yield the candidates that do not depend on scores."""
+    centre = np.full(n_metrics + 1, 0.5)
+    yield centre
+    if strategy == "grid":  # balances, by the equal mixture and each metric nearly alone
+        mixtures = [centre[1:], *np.eye(n_metrics)]
+        n_balances = 2 * -(-(budget - 1) // (2 * len(mixtures)))  # even, to miss the centre
+        for mixture, step in itertools.product(mixtures, range(n_balances)):
+            yield np.append((step + 0.5) / n_balances, mixture)
+    elif strategy == "gp":  # the balance matters most, so it is probed first
+        for balance in (0.15, 0.35, 0.7):
+            yield np.append(balance, rng.random(n_metrics))
+    while True:
+        yield rng.random(n_metrics + 1)
+
+
+def _upper_confidence(
+    points: np.ndarray, scores: np.ndarray, size: int, kappa: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Propose a batch. Each pick is taken to score its mean, which moves the next elsewhere."""
+    from skopt.acquisition import gaussian_lcb
+    from skopt.learning import GaussianProcessRegressor
+    from skopt.learning.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+
+    # The worst scores are clipped, or they would swamp the differences among the best.
+    losses = -np.maximum(scores, np.quantile(scores, 0.2))
+    losses = (losses - losses.mean()) / (losses.std() or 1)
+    scales = np.append(0.3, np.ones(points.shape[1] - 1))
+    kernel = ConstantKernel(1, (0.3, 5)) * RBF(scales, (0.15, 3)) + WhiteKernel(0.03, (1e-3, 0.5))
+    leaders = points[np.argsort(losses, kind="stable")[rng.integers(3, size=_N_PROPOSALS)]]
+    nearby = leaders + rng.normal(size=leaders.shape) * scales * rng.uniform(
+        0, 0.4, (_N_PROPOSALS, 1)
+    )
+    proposals = np.vstack([nearby.clip(0, 1), rng.random(leaders.shape)])
+    batch: list[np.ndarray] = []
+    with warnings.catch_warnings(action="ignore"):  # a length scale at its bound is no fault
+        kernel = GaussianProcessRegressor(kernel, random_state=0).fit(points, losses).kernel_
+        for _ in range(size):
+            process = GaussianProcessRegressor(kernel, optimizer=None).fit(points, losses)
+            pick = int(gaussian_lcb(proposals, process, kappa).argmin())
+            batch.append(proposals[pick])
+            points = np.vstack([points, proposals[pick]])
+            losses = np.append(losses, process.predict(points[-1:]))
+            proposals = np.delete(proposals, pick, axis=0)
+    return batch

@@ -1,0 +1,360 @@
+"""The Multi-Image Model."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from . import _settings
+from ._parallel import blocks
+from ._progress import progress
+from .appearance import Appearance
+from .features import ClassicalFeatures, Corpus, MapFeatures, Metric
+from .io import BACKGROUND, LazySequence, Photos, clean_tags, load_photos, name_key
+from .learning.alternation import Learned, Problem, learn
+from .learning.diagnosis import forgotten_tags, limits_of, needs_background
+from .learning.method import Method
+from .learning.prediction import Predictor, Reference
+from .learning.supervision import Supervision
+from .learning.training_graph import TrainingGraph
+from .pipeline import Pipeline, backbone_for, check_superpixels
+from .segmentation import Segmentations
+
+_PREDICTED_AT_ONCE = 128
+
+
+@dataclass(eq=False, repr=False)
+class MIM(BaseEstimator):
+    """Learn pixel masks from image tags, with fixed weights on the terms of the energy.
+
+    Parameters
+    ----------
+    features : str, path or callable
+        "classical"; "dinov2"; the name or folder of another DINOv2 model; a
+        `mimseg.features.Dinov2`; or a callable from an (H, W, 3) uint8 photo to a
+        (rows, columns, channels) feature map.
+    preset : {None, "paper"}
+        "paper" is the published method: ERHF, naive Bayes, a random start and hard labels.
+    appearance : {None, "softmax", "erhf", "histogram"} or classifier
+        Any scikit-learn classifier with ``predict_proba`` will do. None leaves it to the preset.
+    alpha : float or sequence of float, optional
+        The weight of the unary terms, above 0 and at most 1, and then the weight of each metric.
+        By default 0.5, and equal weights.
+    background : {"auto", True, False}
+        Whether every photo may contain a class "background", beside its tags.
+    missing_tags : bool
+        Whether strong evidence may add a tag that a photo was not given.
+    balance : float, optional
+        From 0, which aims predictions at pixel accuracy, to 1, which aims at per-class accuracy.
+    n_rounds : int
+        Of fitting appearance and minimising the energy.
+    n_superpixels : int, optional
+        Per photo; by default 100 with classical features, and 250 with others.
+    segmenter : callable, optional
+        From a photo to an integer label map, such as one of scikit-image's.
+    metrics : sequence of mimseg.features.Metric
+        Similarity metrics to add to those of the features.
+    n_neighbours, per_image : int, optional
+        Each superpixel's links to other images under each metric, and the most in any one image.
+    refine : bool
+        Whether to move outlines onto the photo's edges, pixel by pixel.
+    max_side : int
+        Larger photos are worked on at this size. Masks come back at full size.
+    solver : {"native", "pygco"}
+    cache_dir : path, optional
+        Where to keep DINOv2's feature maps between runs.
+    n_jobs : int or None
+        The number of threads; -1 uses every core. It does not affect the result.
+    random_state : int, RandomState or None
+    verbose : bool
+        Whether to show progress on stderr.
+
+    Attributes
+    ----------
+    classes_ : (C,) array of str
+        What mask values index.
+    masks_ : sequence of (H, W) int16
+        The masks inferred for the training photos.
+    segmentations_ : sequence of mimseg.segmentation.Segmentation
+        The same, with superpixels and probabilities.
+    tags_ : (n_images, C) bool
+    background_ : bool
+    alpha_ : (K + 1,) float64
+    metrics_ : list of K str
+    energies_ : list of float
+        After each round.
+    """
+
+    features: Any = "classical"
+    _: KW_ONLY
+    preset: str | None = None
+    appearance: Any = None
+    alpha: float | Sequence[float] | None = None
+    background: bool | str = "auto"
+    missing_tags: bool = False
+    balance: float | None = None
+    n_rounds: int = 5
+    n_superpixels: int | None = None
+    segmenter: Callable[[np.ndarray], np.ndarray] | None = None
+    metrics: Sequence[Metric] = ()
+    n_neighbours: int | None = None
+    per_image: int | None = None
+    refine: bool = True
+    max_side: int = 384
+    solver: str = "native"
+    cache_dir: str | os.PathLike | None = None
+    n_jobs: int | None = -1
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = True
+
+    def fit(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        masks: Sequence[np.ndarray | None] | None = None,
+        classes: Iterable[str] | None = None,
+        boxes: Iterable[Any] | None = None,
+        points: Iterable[Any] | None = None,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> Self:
+        """Learn from photos and whatever is known of them.
+
+        Parameters
+        ----------
+        images : sequence of paths or (H, W, 3) arrays
+        tags : sequence, optional
+            For each photo, its class names. None means unknown, and an empty list that no tagged
+            class is there. Left out, a photo has just the classes that are drawn or boxed in it.
+        masks : sequence of (H, W) integer arrays or None, optional
+            Indices into `classes`, and -1 where nothing is drawn; scribbles are masks too.
+        classes : sequence of str, optional
+            The first classes, in order. Any others follow alphabetically.
+        boxes, points : sequence, optional
+            For each photo, None or a list of ``(name, x0, y0, x1, y1)`` or of ``(name, x, y)``.
+            A class that is boxed in a photo is kept to its boxes there.
+        superpixels : sequence of (H, W) integer arrays, optional
+            Label maps to use in place of the segmenter's.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        photos = load_photos(images, self.max_side, self.n_jobs)
+        check_superpixels(superpixels, photos.sizes)
+        given = Supervision.read(photos.sizes, tags, masks, classes, boxes, points, self.n_jobs)
+        pipeline = self._fit_pipeline(photos, rng)
+        alpha = _settings.alpha(self.alpha, len(pipeline.extractor.distances) + len(self.metrics))
+        corpus = pipeline.describe(photos, superpixels, self.n_jobs, self.verbose)
+        given = self._interpret(given, corpus, rng)
+        constraints = given.constraints(corpus, self.n_jobs)
+        problem = Problem.prepare(corpus, constraints, self._method(), rng, self.n_jobs)
+        appearance, alpha = self._choose(problem, alpha, rng)
+        learned = self._learn(problem, appearance, alpha)
+        self._keep(pipeline, photos, given, problem, learned, alpha)
+        return self
+
+    def predict(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> LazySequence[np.ndarray]:
+        """Return an (H, W) int16 mask for each photo; the arguments are those of `segment`."""
+        return self.segment(images, tags, superpixels=superpixels).masks
+
+    def predict_proba(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> LazySequence[np.ndarray]:
+        """Return (H, W, C) float32 probabilities for each photo; see `segment`."""
+        return self.segment(images, tags, superpixels=superpixels).probas
+
+    def segment(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> Segmentations:
+        """Segment new photos.
+
+        Parameters
+        ----------
+        images : sequence of paths or (H, W, 3) arrays
+        tags : sequence, optional
+            For each photo, its class names, or None where they are unknown.
+        superpixels : sequence of (H, W) integer arrays, optional
+
+        Returns
+        -------
+        sequence of mimseg.segmentation.Segmentation
+        """
+        check_is_fitted(self)
+        photos = load_photos(images, self.pipeline_.max_side, self.n_jobs)
+        check_superpixels(superpixels, photos.sizes)
+        possible, known = self._possible(clean_tags(tags, len(photos)))
+        parts = []
+        with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
+            for some in blocks(len(photos), _PREDICTED_AT_ONCE):
+                maps = None if superpixels is None else superpixels[some]
+                corpus = self.pipeline_.describe(photos[some], maps, self.n_jobs, False)
+                labelling = self.predictor_.predict(
+                    corpus, possible[some], known[some], self.n_jobs
+                )
+                sharpness = self.predictor_.sharpness(corpus)
+                undrawn = [None] * len(corpus)
+                parts.append(
+                    self.pipeline_.paint(
+                        photos[some], corpus, labelling, sharpness, undrawn, self.n_jobs
+                    )
+                )
+                advance(len(corpus))
+        return Segmentations.join(parts) if parts else Segmentations.empty(len(self.classes_))
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model to one file, which `mimseg.load` reads."""
+        from .persistence import save
+
+        check_is_fitted(self)
+        save(self, path)
+
+    @property
+    def masks_(self) -> LazySequence[np.ndarray]:
+        """The masks inferred for the training photos."""
+        return self.segmentations_.masks
+
+    def most_useful(self, n: int = 10) -> np.ndarray:
+        """Return the indices of the `n` training photos whose masks would help most, best first."""
+        return self.segmentations_.most_useful(n)
+
+    def neighbours(self, image: int, superpixel: int) -> list[tuple[int, int, float]]:
+        """Return the (image, superpixel, weight) in other training photos that one is linked to.
+
+        The strongest come first. Links are not saved with the model.
+        """
+        return self._training_graph().neighbours(image, superpixel)
+
+    def training_energy(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the last round's unary costs, edges and weights, for `mimseg.alpha_expansion`."""
+        return self._training_graph().energy()
+
+    def _training_graph(self) -> TrainingGraph:
+        check_is_fitted(self)
+        if not hasattr(self, "graph_"):
+            raise ValueError("A saved model does not keep its training graph; fit it again.")
+        return self.graph_
+
+    def _check_settings(self) -> None:
+        _settings.check(self)
+
+    def _appearances(self) -> list[Any]:
+        return [self.appearance]
+
+    def _method(self) -> Method:
+        return _settings.method(self)
+
+    def _fit_pipeline(self, photos: Photos, rng: np.random.Generator) -> Pipeline:
+        extractor: ClassicalFeatures | MapFeatures
+        if backbone := backbone_for(self.features, self.n_jobs):
+            extractor, n_superpixels = MapFeatures.fit(photos, rng, backbone, self.cache_dir), 250
+        else:
+            extractor, n_superpixels = ClassicalFeatures.fit(photos, rng, self.n_jobs), 100
+        n_superpixels = self.n_superpixels or n_superpixels
+        return Pipeline(
+            extractor, self.segmenter, n_superpixels, [*self.metrics], self.max_side, self.refine
+        )
+
+    def _interpret(
+        self, given: Supervision, corpus: Corpus, rng: np.random.Generator
+    ) -> Supervision:
+        """Settle what the tags leave out, and warn of what they cannot teach."""
+        background = self.background
+        if background == "auto":
+            background, reason = True, "the annotations name it"
+            if given.named_background < 0:
+                background, reason = needs_background(
+                    corpus, given.tags, given.complete, rng.spawn(1)[0], self.n_jobs
+                )
+            if self.verbose:
+                print(f"{'A' if background else 'No'} background class: {reason}.", file=sys.stderr)
+        if self.missing_tags:
+            given = replace(
+                given,
+                tags=given.tags
+                | forgotten_tags(corpus, given.tags, given.complete, rng, self.n_jobs),
+            )
+        given = given.with_background() if background else given
+        for message in limits_of(given):
+            warnings.warn(message, stacklevel=3)
+        return given
+
+    def _choose(
+        self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Appearance, np.ndarray]:
+        """Return the appearance model, prepared, and alpha."""
+        appearance = _settings.appearance(self.appearance, self.preset)
+        return appearance.prepare(problem.corpus, rng, self.n_jobs), alpha
+
+    def _learn(self, problem: Problem, appearance: Appearance, alpha: np.ndarray) -> Learned:
+        codes = appearance.encode(problem.corpus, self.n_jobs)
+        with progress("learning", problem.method.n_rounds, self.verbose) as advance:
+            return learn(
+                problem,
+                appearance,
+                codes,
+                alpha,
+                self.n_jobs,
+                lambda energy: advance(note=f"energy {energy:,.1f}"),
+            )
+
+    def _keep(
+        self,
+        pipeline: Pipeline,
+        photos: Photos,
+        given: Supervision,
+        problem: Problem,
+        learned: Learned,
+        alpha: np.ndarray,
+    ) -> None:
+        corpus = problem.corpus
+        self.pipeline_ = pipeline
+        self.predictor_ = Predictor.of(problem, Reference.of(problem), learned, alpha)
+        self.classes_, self.tags_ = np.array(given.classes), problem.constraints.tags
+        self.background_ = given.background >= 0
+        self.alpha_, self.metrics_ = alpha, list(corpus.layout.distances)
+        self.energies_ = learned.energies
+        self.graph_ = TrainingGraph.of(problem, learned)
+        sharpness = self.predictor_.sharpness(corpus)
+        self.segmentations_ = pipeline.paint(
+            photos, corpus, learned.labelling, sharpness, given.drawn, self.n_jobs
+        )
+
+    def _possible(self, tags: list[tuple[str, ...] | None]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes that each new photo may contain, and whether its tags say so."""
+        index = {name_key(name): k for k, name in enumerate(self.classes_)}
+        possible = np.zeros((len(tags), len(index)), bool)
+        for i, names in enumerate(tags):
+            for name in names or ():
+                if name_key(name) not in index:
+                    raise ValueError(
+                        f"tags[{i}] has {name!r}, which is not one of the model's classes."
+                    )
+                possible[i, index[name_key(name)]] = True
+            if self.background_ and names is not None:
+                possible[i, index[BACKGROUND]] = True
+        known = possible.any(axis=1)
+        return possible | ~known[:, None], known

@@ -1,0 +1,123 @@
+"""The steps that fitting and prediction share: photos to a corpus, and labels to pixels."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ._parallel import thread_map
+from .features import ClassicalFeatures, Corpus, Dinov2, MapFeatures, Metric, describe
+from .features.corpus import PackedMap
+from .features.maps import Backbone
+from .io import Photos
+from .learning.energy import Labelling
+from .segmentation import Segmentations
+from .superpixels import relabel, slic
+from .superpixels.outlines import refine, stretch
+
+MAX_SUPERPIXELS = 20_000
+
+
+def backbone_for(features: Any, n_jobs: int | None) -> Backbone | None:
+    """Return what computes the feature maps that `features` names; None for classical features."""
+    if isinstance(features, Dinov2) or callable(features):
+        return features
+    if features == "classical":
+        return None
+    if features == "dinov2":
+        return Dinov2(n_jobs=n_jobs)
+    if isinstance(features, os.PathLike) or (
+        isinstance(features, str) and ("/" in features or os.path.isdir(features))  # noqa: PTH112
+    ):
+        return Dinov2(features, n_jobs=n_jobs)
+    raise ValueError(
+        'features must be "classical", "dinov2", the name or folder of another DINOv2 model, '
+        f"or a callable from a photo to a feature map; not {features!r}."
+    )
+
+
+@dataclass
+class Pipeline:
+    """How a fitted model looks at photos.
+
+    Attributes
+    ----------
+    extractor : ClassicalFeatures or MapFeatures
+    segmenter : callable or None
+        From a photo to a label map; by default `mimseg.superpixels.slic`.
+    n_superpixels : int
+    metrics : list of Metric
+        The user's own.
+    max_side : int
+    refine : bool
+    """
+
+    extractor: ClassicalFeatures | MapFeatures
+    segmenter: Callable[[np.ndarray], np.ndarray] | None
+    n_superpixels: int
+    metrics: list[Metric] = field(default_factory=list)
+    max_side: int = 384
+    refine: bool = True
+
+    def describe(
+        self,
+        photos: Photos,
+        superpixels: Sequence[np.ndarray] | None,
+        n_jobs: int | None,
+        verbose: bool,
+    ) -> Corpus:
+        """Cut photos into superpixels, or use the given label maps, and describe them."""
+
+        def segment(index: int, photo: np.ndarray) -> np.ndarray:
+            if superpixels is not None:
+                labels = np.asarray(superpixels[index])
+            elif self.segmenter:
+                labels = np.asarray(self.segmenter(photo))
+                if labels.shape != photo.shape[:2]:
+                    raise ValueError(f"segmenter gave shape {labels.shape} for {photo.shape[:2]}.")
+            else:
+                return slic(photo, self.n_superpixels)
+            labels = relabel(stretch(labels, photo.shape[:2]))
+            if labels.max() >= MAX_SUPERPIXELS:
+                raise ValueError(
+                    f"{labels.max() + 1:,} superpixels in one photo is over the limit of {MAX_SUPERPIXELS:,}."
+                )
+            return labels
+
+        return describe(photos, self.extractor, segment, self.metrics, n_jobs, verbose)
+
+    def paint(
+        self,
+        photos: Photos,
+        corpus: Corpus,
+        labelling: Labelling,
+        sharpness: np.ndarray,
+        drawn: list[PackedMap | None],
+        n_jobs: int | None,
+    ) -> Segmentations:
+        """Turn the labels of superpixels into results for pixels."""
+
+        def outline(image: int) -> PackedMap:
+            labels = labelling.labels[corpus.offsets[image] : corpus.offsets[image + 1]]
+            if not self.refine or not np.ptp(labels):
+                return corpus.superpixels[image]
+            return PackedMap.of(refine(photos[image], corpus.superpixels[image].unpack(), labels))
+
+        maps = thread_map(outline, range(len(corpus)), n_jobs)
+        labels, beliefs = labelling.labels.astype(np.int16), labelling.beliefs(sharpness)
+        return Segmentations(maps, drawn, photos.sizes, corpus.offsets, labels, beliefs)
+
+
+def check_superpixels(superpixels: Sequence[np.ndarray] | None, sizes: np.ndarray) -> None:
+    """Check that there is a label map for each photo, at its size."""
+    if superpixels is None:
+        return
+    if len(superpixels) != len(sizes):
+        raise ValueError(f"superpixels has {len(superpixels)} maps for {len(sizes)} images.")
+    for i, (labels, size) in enumerate(zip(superpixels, map(tuple, sizes.tolist()), strict=True)):
+        if np.shape(labels) != size:
+            raise ValueError(
+                f"superpixels[{i}] has shape {np.shape(labels)}, but its image {size}."
+            )

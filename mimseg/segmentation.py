@@ -1,0 +1,163 @@
+"""Results, kept per superpixel and expanded to pixels one image at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._ragged import starts
+from .features.corpus import PackedMap
+from .io import VOID, LazySequence
+from .superpixels.outlines import enlarge, stretch
+
+
+@dataclass
+class Segmentation:
+    """The result for one photo.
+
+    Attributes
+    ----------
+    superpixels : (h, w) int32
+        At working size, with refined outlines; a superpixel may have lost all of its pixels.
+    labels : (n,) int16
+    probabilities : (n, C) float32
+    size : (H, W)
+        Of the photo.
+    drawn : PackedMap or None
+        Labels that the user drew, at that size. They overrule the superpixels'.
+    """
+
+    superpixels: np.ndarray
+    labels: np.ndarray
+    probabilities: np.ndarray
+    size: tuple[int, int]
+    drawn: PackedMap | None = None
+
+    def mask(self) -> np.ndarray:
+        """Return the class of each pixel, (H, W) int16."""
+        mask = stretch(
+            self.labels.take(enlarge(self.superpixels, self.labels, self.size)), self.size
+        )
+        return self._with_drawn(mask)
+
+    def proba(self) -> np.ndarray:
+        """Return the probability of each class at each pixel, (H, W, C) float32."""
+        n, n_classes = self.probabilities.shape
+        rows = stretch(enlarge(self.superpixels, self.labels, self.size), self.size)
+        table = np.vstack([self.probabilities, np.eye(n_classes, dtype=np.float32)])
+        return table.take(self._with_drawn(rows, offset=n), axis=0)
+
+    @property
+    def small_mask(self) -> np.ndarray:
+        """The class of each pixel at working size, (h, w) int16."""
+        return self._with_drawn(self.labels.take(self.superpixels))
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """Each superpixel's share of the photo, (n,)."""
+        return (
+            np.bincount(self.superpixels.ravel(), minlength=len(self.labels))
+            / self.superpixels.size
+        )
+
+    @property
+    def confidence(self) -> float:
+        """The mean probability of a pixel's label: an estimate of pixel accuracy."""
+        return float(self.areas @ self.probabilities.max(axis=1))
+
+    def _with_drawn(self, values: np.ndarray, offset: int = 0) -> np.ndarray:
+        if self.drawn is None:
+            return values
+        drawn = stretch(self.drawn.unpack(), values.shape)
+        return np.where(drawn == VOID, values, drawn + offset).astype(values.dtype)
+
+
+@dataclass(repr=False)
+class Segmentations(Sequence[Segmentation]):
+    """The results for many photos, in a few kilobytes each.
+
+    Attributes
+    ----------
+    superpixels, drawn : list of PackedMap
+    sizes : (n_images, 2) int
+    offsets : (n_images + 1,) int
+    labels : (N,) int16
+    probabilities : (N, C) sparse float32
+    """
+
+    superpixels: list[PackedMap]
+    drawn: list[PackedMap | None]
+    sizes: np.ndarray
+    offsets: np.ndarray
+    labels: np.ndarray
+    probabilities: sparse.csr_array
+
+    @classmethod
+    def join(cls, parts: Sequence["Segmentations"]) -> "Segmentations":
+        """Concatenate results."""
+        return cls(
+            [packed for part in parts for packed in part.superpixels],
+            [packed for part in parts for packed in part.drawn],
+            np.concatenate([part.sizes for part in parts]),
+            starts(np.concatenate([np.diff(part.offsets) for part in parts])),
+            np.concatenate([part.labels for part in parts]),
+            sparse.vstack([part.probabilities for part in parts], format="csr"),
+        )
+
+    @classmethod
+    def empty(cls, n_classes: int) -> "Segmentations":
+        """Return the results for no photos."""
+        nothing = sparse.csr_array((0, n_classes), dtype=np.float32)
+        return cls([], [], np.zeros((0, 2), int), starts([]), np.zeros(0, np.int16), nothing)
+
+    def __len__(self) -> int:
+        return len(self.superpixels)
+
+    def __getitem__(self, index: Any) -> Any:
+        return LazySequence(len(self), self._one)[index]
+
+    def __repr__(self) -> str:
+        return f"<Segmentations of {len(self)} photos>"
+
+    @property
+    def masks(self) -> LazySequence[np.ndarray]:
+        """Each photo's (H, W) mask."""
+        return LazySequence(len(self), lambda image: self._one(image).mask())
+
+    @property
+    def probas(self) -> LazySequence[np.ndarray]:
+        """Each photo's (H, W, C) probabilities."""
+        return LazySequence(len(self), lambda image: self._one(image).proba())
+
+    def most_useful(self, n: int) -> np.ndarray:
+        """Return the `n` photos whose masks would help most, best first.
+
+        A photo counts for its share of the doubt about each class, and a class counts for less
+        each time that a photo is chosen for it.
+        """
+        doubt = self.probabilities - self.probabilities.power(2)
+        shares = np.repeat(1 / np.diff(self.offsets), np.diff(self.offsets))
+        pooling = sparse.csr_array((shares, np.arange(len(shares)), self.offsets))
+        gains = pooling @ doubt
+        worth = 1 / np.sqrt((pooling @ self.probabilities).sum(axis=0) + 1e-3)
+        chosen: list[int] = []
+        for _ in range(min(n, len(self))):
+            scores = gains @ worth
+            scores[chosen] = -np.inf
+            chosen.append(int(scores.argmax()))
+            gain = gains[[chosen[-1]]].toarray()[0]
+            worth *= 1 - 0.5 * gain / (gain.max() + 1e-12)
+        return np.array(chosen, np.int64)
+
+    def _one(self, image: int) -> Segmentation:
+        rows = slice(self.offsets[image], self.offsets[image + 1])
+        return Segmentation(
+            self.superpixels[image].unpack(),
+            self.labels[rows],
+            self.probabilities[rows].toarray(),
+            tuple(self.sizes[image].tolist()),
+            self.drawn[image],
+        )
