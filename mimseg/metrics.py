@@ -71,6 +71,13 @@ class Scores:
             return float(drawn == true == 0)
         return 2 / (drawn / right + true / found)
 
+    def shares(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `most` largest classes, and the confusion among them with rows as shares."""
+        totals = self.counts.sum(axis=1)
+        sizes = totals + self.counts.sum(axis=0)[: len(totals)]
+        chosen = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+        return chosen, self.counts[np.ix_(chosen, chosen)] / np.maximum(totals[chosen, None], 1)
+
     def as_dict(self) -> dict[str, Any]:
         """Return the scores as plain values, ready for JSON."""
         rows = zip(self.classes, self.accuracies.tolist(), self.ious.tolist(), strict=True)

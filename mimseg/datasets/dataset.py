@@ -34,6 +34,8 @@ class Dataset:
     boxes : list of lists of (name, x0, y0, x1, y1), or None
     points : list of lists of (name, x, y), or None
         Both in pixels of the upright photo.
+    has_mask : list of bool, or None
+        Which photos have a mask, where only some do.
     origins : tuple of str
         Where `load_dataset` found the tags and annotations, such as ``("tags.csv", "COCO")``.
     files : frozenset of Path
@@ -47,6 +49,7 @@ class Dataset:
     classes: list[str]
     boxes: list[list[Box]] | None = None
     points: list[list[Point]] | None = None
+    has_mask: list[bool] | None = None
     origins: tuple[str, ...] = ()
     files: frozenset[Path] = frozenset()
 
@@ -56,6 +59,13 @@ class Dataset:
         known = {"masks": self.masks, "boxes": self.boxes, "points": self.points}
         known["classes"] = None if self.masks is None else self.classes
         return {name: value for name, value in known.items() if value is not None}
+
+    @property
+    def masked(self) -> list[int]:
+        """The indices of the photos that have a mask."""
+        if self.masks is None:
+            return []
+        return [i for i in range(len(self)) if self.has_mask is None or self.has_mask[i]]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -70,7 +80,7 @@ class Dataset:
                 return items[chosen]
             return None if items is None else [items[i] for i in chosen]
 
-        fields = ("names", "images", "tags", "masks", "boxes", "points")
+        fields = ("names", "images", "tags", "masks", "boxes", "points", "has_mask")
         return replace(self, **{name: select(getattr(self, name)) for name in fields})
 
     def __repr__(self) -> str:

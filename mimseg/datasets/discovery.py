@@ -30,7 +30,7 @@ from .published import VOC_CLASSES
 
 _MASK_FOLDER = re.compile(r"mask|label|annot|truth|seg|(?<![a-z])(gt|ann)(?![a-z])", re.I)
 _MASK_ENDING = re.compile(r"[_.-](mask|gt|labels?|seg|labelids|l)$", re.I)
-# Pictures that tools write beside the masks: instance maps, previews, depth, LabelMe's <segm> files.
+# Pictures that lie beside the masks: instance maps, previews, depth, LabelMe's <segm> files.
 _EXTRA_FOLDER = re.compile(r"segmentationobject.*|.*visuali[sz]ation|overlays|depth|normals", re.I)
 _EXTRA_ENDING = re.compile(r"_(mask|scribble)_[0-9]+$")
 
@@ -234,8 +234,9 @@ def _read_masks(
 ) -> None:
     @cache
     def list_for(folder: Path) -> Path | tuple[str, ...] | None:
-        for path in (folder / name for name in CLASS_LISTS):
-            if path.is_file() and (path.name != "meta.json" or b'"classes"' in path.read_bytes()):
+        files = {p.name.lower(): p for p in find_files(folder, {".txt", ".csv", ".json"}, False)}
+        for path in (files[name] for name in CLASS_LISTS if name in files):
+            if path.stem.lower() != "meta" or b'"classes"' in path.read_bytes():
                 found.files.add(path)
                 return path
         if folder.name.startswith("SegmentationClass") and (folder.parent / "ImageSets").is_dir():

@@ -26,10 +26,16 @@ from .tag_sources import (
     tags_in_folder,
 )
 
+PREDICTIONS = "predictions"
+
+
+class NoTagsError(ValueError):
+    """A folder has neither tags nor annotations."""
+
 
 def load_dataset(
     folder: PathLike,
-    tags: PathLike | None = None,
+    tags: PathLike | Literal[False] | None = None,
     *,
     annotations: PathLike | bool = True,
     classes: PathLike | Sequence[str] | None = None,
@@ -47,10 +53,10 @@ def load_dataset(
     ----------
     folder : path
         Searched with the folders inside it.
-    tags : path, "folders" or "keywords", optional
+    tags : path, "folders", "keywords" or False, optional
         A CSV, TSV, xlsx or JSON table, as a path from here or from `folder`; or the names of the
         folders that hold the photos; or the keywords stored in them. By default, whichever of
-        these the folder has. Whatever is drawn on a photo is added to its tags.
+        these the folder has; False reads none. Whatever is drawn on a photo is added to its tags.
     annotations : path or bool
         A file or folder of labelme JSON, LabelMe XML, COCO JSON, VOC XML or mask pictures.
         True looks in `folder`, and False uses none.
@@ -79,61 +85,53 @@ def load_dataset(
     """
     if undrawn not in ("auto", "background", "void"):
         raise ValueError(f"undrawn must be auto, background or void, not {undrawn!r}")
-    if not isinstance(tags, str | os.PathLike | None):
+    if not (isinstance(tags, str | os.PathLike | None) or tags is False):
         raise ValueError('tags must be a path, "folders" or "keywords"; give lists of tags to fit')
-    merged = read_synonyms(synonyms)
-    root = Path(folder).expanduser().resolve()
-    place = (
-        annotations if isinstance(annotations, bool) else Path(annotations).expanduser().resolve()
-    )
+    names, root = _Names(read_synonyms(synonyms), min_count), _absolute(folder)
+    place = annotations if isinstance(annotations, bool) else _absolute(annotations)
     found = discover(root, place, classes, skip_missing, n_jobs)
+    found.files |= {_absolute(p) for p in (synonyms, classes) if isinstance(p, str | os.PathLike)}
     if not found.sources:
         raise ValueError(f"{folder} holds no photos")
+    drawn = bool(found.annotations or found.masks)
+    if isinstance(place, Path) and not drawn:
+        raise ValueError(f"{annotations} holds no annotations or masks of these photos")
 
-    table = _table(root, tags, found)
-    if table is not None:
-        columns = [columns] if isinstance(columns, str) else columns
-        listed, origin = (
-            read_tags(table, found.photos, columns, separator, skip_missing),
-            table.name,
-        )
-        found.files.add(table)
-    elif tags == "folders":
+    listed, origin = {}, ""
+    if tags == "folders":
         listed, origin = tags_from_folders(found, every_folder=True), "folder names"
     elif tags == "keywords":
         listed, origin = tags_from_keywords(found, n_jobs), "keywords"
-    elif found.annotations or found.masks:
-        listed, origin = {}, ""
-    else:
+    elif tags is not False and (table := _table(root, tags, found)):
+        columns = [columns] if isinstance(columns, str) else columns
+        listed = read_tags(table, found.photos, columns, separator, skip_missing)
+        origin = table.name
+        found.files.add(table)
+    elif tags is None and not drawn:
         listed, origin = tags_in_folder(found, n_jobs)
 
-    if (
-        not (listed or tags or found.annotations or found.masks)
-        and place is True
-        and found.generated
-    ):
+    origins = [origin] if listed else []
+    if not (listed or drawn) and tags is None and place is True and found.generated:
         warnings.warn(f"The only annotations in {folder} are predictions by mimseg.", stacklevel=2)
-        found = discover(root, root, classes, skip_missing, n_jobs)
-    if not (listed or found.annotations or found.masks):
-        if place is not True and place:
-            raise ValueError(f"{annotations} holds no annotations or masks of these photos")
-        raise ValueError(
+        found, origins = discover(root, root, classes, skip_missing, n_jobs), [PREDICTIONS]
+    if not (listed or found.annotations or found.masks or tags is False):
+        raise NoTagsError(
             f"Found no tags for the {len(found.sources)} photos in {folder}. Give a table with "
             'tags="tags.csv" (--tags), with rows such as: IMG_1.jpg,"cat, grass"'
         )
-    names = _Names(merged, min_count)
-    return _assemble(found, listed, [origin] * bool(listed), names, undrawn, n_jobs)
+    return _assemble(found, listed, origins, names, undrawn, n_jobs)
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().resolve()
 
 
 def _table(root: Path, tags: PathLike | None, found: Found) -> Path | None:
-    if tags in ("folders", "keywords"):
-        return None
     if tags is None:
-        table = find_table(root, any_name=not (found.annotations or found.masks))
-        return None if table in found.files else table  # COCO's file may be called labels.json
-    for path in (Path(tags).expanduser(), root / tags):
+        return find_table(root, not (found.annotations or found.masks), found.files)
+    for path in (_absolute(tags), _absolute(root / tags)):
         if path.is_file():
-            return None if path.resolve() in found.files else path.resolve()
+            return None if path in found.files else path  # COCO's file was read as annotations
         if path.is_dir():
             raise ValueError(f"{tags} is a folder: give it as annotations= (--annotations)")
     raise FileNotFoundError(f"{tags}: no such file, here or in {root}")
@@ -218,6 +216,7 @@ def _assemble(
         classes=names.classes,
         boxes=marks("box"),
         points=marks("point"),
+        has_mask=[i in masked for i in range(n)],
         origins=(*origins, *sorted({f for drawing in drawings.values() for f in drawing.formats})),
         files=frozenset(found.files),
     )

@@ -23,10 +23,10 @@ _NOT_A_CLASS = re.compile(
 )
 
 
-def find_table(root: Path, any_name: bool) -> Path | None:
+def find_table(root: Path, any_name: bool, taken: set[Path]) -> Path | None:
     """Return the table called tags, labels or keywords; with `any_name`, any lone spreadsheet."""
     files = find_files(root, TABLE_SUFFIXES - {".txt"}, recursive=False)
-    files = [path for path in files if not path.name.startswith("~$")]  # Excel's lock files
+    files = [p for p in files if p not in taken and not p.name.startswith("~$")]  # Excel's locks
     own = generated(files, root)
     tables = [path for path in files if path.stem.lower() in ("tags", "labels", "keywords")]
     if any_name and not tables:
@@ -95,7 +95,9 @@ def read_synonyms(synonyms: PathLike | Mapping[str, Any] | None) -> dict[str, st
 def _synonym_rows(path: Path) -> dict[str, list[str]]:
     text = re.sub("[;\t:]", ",", read_text(path))
     rows = [row for row in split_text(text, ",").values() if len(row) > 1]
-    if rows and name_key(rows[0][0]) in ("from", "old", "synonym", "alias"):
+    if not rows:
+        raise ValueError("no row holds a name and its synonyms")
+    if name_key(rows[0][0]) in ("from", "old", "synonym", "alias"):
         rows = [[row[1], row[0]] for row in rows[1:]]
     merged: dict[str, list[str]] = defaultdict(list)
     for kept, *others in rows:

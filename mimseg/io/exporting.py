@@ -104,7 +104,7 @@ class Exporter:
             if "masks" in self.formats:
                 with self._file(_PER_FOLDER["masks"]) as path:
                     path.write_text("".join(f"{name}\n" for name in classes), "utf-8")
-            with progress("Writing", len(masks), verbose) as advance:
+            with progress("writing", len(masks), verbose) as advance:
 
                 def write_one(i: int) -> dict[str, Any]:
                     summary = self._write_photo(i, masks[i], classes)
@@ -127,8 +127,9 @@ class Exporter:
         own = manifest.generated(filter(Path.is_file, existing), self.folder)
         if (others := [path for path in existing if path not in own]) and not overwrite:
             raise FileExistsError(
-                f"These files were not written by mimseg, or were changed since:{listing(others, 5)}"
-                "\nWrite to another folder, or replace them with overwrite=True (--overwrite)."
+                "These files were not written by mimseg, or were changed since:"
+                f"{listing(others, 5)}\n"
+                "Write to another folder, or replace them with overwrite=True (--overwrite)."
             )
 
     @contextmanager

@@ -57,6 +57,8 @@ def read_class_list(path: Path) -> ClassList:
             return ClassList([class_name(name) for name in lines], {})
         lines = [line.strip() for line in text.splitlines()]
         lines = [line for line in lines if line and not line.startswith("# ")]
+        if not lines:
+            raise ValueError("the list of classes is empty")
         check_classes(len(lines))
         coloured = [re.search(rf"(?<![^\s,;:]){_RGB}(?![^\s,;:])", line[:500]) for line in lines]
         if len(lines) > 1 and all(coloured[1:]):  # the first line may be a header

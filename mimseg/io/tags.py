@@ -20,7 +20,9 @@ _UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff]")
 
 def clean_name(name: object) -> str:
     """Trim a class name, and write its spaces and accents in one way."""
-    return unicodedata.normalize("NFC", _UNWRITABLE.sub("\ufffd", " ".join(str(name).split())))
+    return unicodedata.normalize(
+        "NFC", _UNWRITABLE.sub("\ufffd", " ".join(str(name).strip("\0").split()))
+    )
 
 
 def name_key(name: object) -> str:

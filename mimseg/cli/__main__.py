@@ -1,0 +1,5 @@
+"""``python -m mimseg.cli``."""
+
+from . import main
+
+main()

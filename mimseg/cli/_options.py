@@ -1,0 +1,137 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+FOLDER, OUTPUT, MODEL = "Reading the folder", "Output", "Model"
+
+
+class Extra(StrEnum):
+    """What can be written beside the masks."""
+
+    overlays = "overlays"
+    areas = "areas"
+    coco = "coco"
+    labelme = "labelme"
+
+
+class Undrawn(StrEnum):
+    """What lies outside the polygons."""
+
+    auto = "auto"
+    background = "background"
+    void = "void"
+
+
+Photos = Annotated[Path, Argument(help="A folder of photos; the folders inside it are read too.")]
+ModelFile = Annotated[Path, Argument(help="A file that 'mimseg fit' wrote.")]
+Also = Annotated[
+    list[Extra] | None,
+    Option(help="Write this beside the masks. May be repeated.", rich_help_panel=OUTPUT),
+]
+Overwrite = Annotated[
+    bool,
+    Option(
+        "--overwrite",
+        help="Replace masks that mimseg did not write, or that were changed since.",
+        rich_help_panel=OUTPUT,
+    ),
+]
+Jobs = Annotated[int, Option("--jobs", "-j", help="Threads to use; -1 is one for each core.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, for scripts.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+
+
+def _folder_option(text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=FOLDER, **settings)
+
+
+def folder_options(
+    tags: Annotated[
+        str | None,
+        _folder_option(
+            "A CSV, TSV, xlsx or JSON table, or 'folders', or 'keywords'.", metavar="FILE"
+        ),
+    ] = None,
+    annotations: Annotated[
+        Path | None, _folder_option("labelme, LabelMe, COCO, VOC or masks, if not in the folder.")
+    ] = None,
+    classes: Annotated[Path | None, _folder_option("The names that mask values index.")] = None,
+    undrawn: Annotated[Undrawn, _folder_option("What lies outside the polygons.")] = Undrawn.auto,
+    synonyms: Annotated[
+        Path | None, _folder_option("A table whose rows each start with the name to keep.")
+    ] = None,
+    min_count: Annotated[int, _folder_option("Drop classes on fewer photos than this.")] = 1,
+    column: Annotated[
+        list[str] | None, _folder_option("A column that holds tags. May be repeated.")
+    ] = None,
+    separator: Annotated[str | None, _folder_option("What stands between tags in a cell.")] = None,
+    skip_missing: Annotated[
+        bool, _folder_option("Pass over rows whose photo is not there.", "--skip-missing")
+    ] = False,
+) -> dict[str, Any]:
+    """Return the arguments for `mimseg.load_dataset`."""
+    return {
+        "tags": tags,
+        "annotations": annotations or True,
+        "classes": classes,
+        "undrawn": undrawn.value,
+        "synonyms": synonyms,
+        "min_count": min_count,
+        "columns": column or None,
+        "separator": separator,
+        "skip_missing": skip_missing,
+    }
+
+
+def reads_folder(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `folder_options`, whose result it gets as `reading`."""
+    shared = inspect.signature(folder_options).parameters
+    own = dict(inspect.signature(command).parameters)
+    del own["reading"]
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(reading=folder_options(**{name: values.pop(name) for name in shared}), **values)
+
+    merged = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared.values())]
+    wrapper.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in merged}
+    return wrapper
+
+
+def finish(as_json: bool, result: dict[str, Any], *lines: str) -> None:
+    """Print a command's result on stdout, for a script or for a person."""
+    print(json.dumps(result, default=str) if as_json else "\n".join(lines))
+
+
+def check_output(path: Path, inputs: Any) -> None:
+    """Fail now, not after the long work, if `path` cannot be written or is an input."""
+    import tempfile
+
+    from ..io.exporting import refuse_inputs
+
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give the name of a file to write")
+    refuse_inputs([path], inputs)
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def load_model(path: Path, jobs: int, quiet: bool) -> Any:
+    """Load a model, to be run with this command's settings."""
+    import mimseg
+
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: the model file comes first, then the photos")
+    return mimseg.load(path).set_params(n_jobs=jobs, verbose=not quiet)

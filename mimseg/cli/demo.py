@@ -1,0 +1,104 @@
+"""``mimseg demo``."""
+
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import mimseg
+
+from . import _options as shared
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..datasets import Dataset
+
+_UNSEEN, _SHOWN = 40, 6
+
+
+def demo(
+    output: Annotated[Path, Option("--output", "-o", help="The picture to write.")] = Path(
+        "demo.png"
+    ),
+    scenes: Annotated[int, Option(min=8, help="How many scenes to learn from.")] = 120,
+    save_to: Annotated[
+        Path | None,
+        Option(help="Also write the scenes and their tags to this new folder."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Another seed paints other scenes.")] = 0,
+    jobs: shared.Jobs = -1,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Learn masks from the tags of generated scenes, score them and draw a picture."""
+    if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+        raise ValueError(f"{output}: the picture's name must end in .png, .jpg, .svg or .pdf")
+    shared.check_output(output, ())
+    data = mimseg.datasets.make_scenes(_UNSEEN + scenes, seed)
+    unseen, train = data[:_UNSEEN], data[_UNSEEN:]
+    if save_to is not None:
+        from ..datasets.example import save_example
+
+        save_example(save_to, train, unseen)
+
+    start = time.perf_counter()
+    model = mimseg.GMIM(random_state=seed, n_jobs=jobs, verbose=not quiet)
+    model.fit(train.images, train.tags)
+    seconds = time.perf_counter() - start
+    masks = model.predict(unseen.images)
+    classes = model.classes_.tolist()
+    seen_scores, scores = (
+        mimseg.metrics.evaluate(guess, part.masks or (), classes, data.classes, n_jobs=jobs)
+        for guess, part in ((model.masks_, train), (masks, unseen))
+    )
+    _draw(output, train, model.masks_, unseen, masks, classes)
+    shared.finish(
+        as_json,
+        {
+            "seconds": round(seconds, 2),
+            "training": seen_scores.as_dict(),
+            "unseen": scores.as_dict(),
+            "picture": output,
+        },
+        f"Learned {len(classes)} classes from the tags of {scenes} scenes in {seconds:.1f} s.",
+        f"Those scenes:     {seen_scores}",
+        f"{_UNSEEN} unseen scenes: {scores}",
+        f"Wrote {output}",
+    )
+
+
+def _draw(
+    path: Path,
+    train: "Dataset",
+    learned: Sequence["np.ndarray"],
+    unseen: "Dataset",
+    predicted: Sequence["np.ndarray"],
+    classes: list[str],
+) -> None:
+    """Show scenes with many tags, chosen without a look at the masks that the model gave them."""
+    import numpy as np
+
+    images, masks, titles, shown = [], [], [], Counter[str]()
+    for part, results in ((train, learned), (unseen, predicted)):
+        left = {i: tags or () for i, tags in enumerate(part.tags)}
+        for _ in range(_SHOWN // 2):
+            i = max(left, key=lambda i: sum(0.5 ** shown[name] for name in left[i]))
+            shown.update(tags := left.pop(i))
+            images.append(part.images[i])
+            masks.append(results[i])
+            titles.append(
+                textwrap.fill(f"tags: {', '.join(tags)}", 30)
+                if part is train
+                else "unseen, no tags"
+            )
+    # In this order the palette paints sky blue, grass green, and so on.
+    order = list(dict.fromkeys([*train.classes, *classes]))
+    table = np.array([order.index(name) for name in classes])
+    figure = mimseg.plot.masks(images, [table[mask] for mask in masks], order, titles=titles)
+    with mimseg.io.atomic_write(path) as temporary:
+        figure.savefig(temporary, dpi=100)

@@ -1,0 +1,152 @@
+"""``mimseg fit``."""
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import mimseg
+
+from . import _options as shared
+from ._options import MODEL, OUTPUT
+from ._run import say
+
+if TYPE_CHECKING:
+    from ..datasets import Dataset
+
+
+class Method(StrEnum):
+    """The estimator."""
+
+    gmim = "gmim"
+    mim = "mim"
+
+
+class Background(StrEnum):
+    """Whether there is a class that no tag names."""
+
+    auto = "auto"
+    yes = "yes"
+    no = "no"
+
+
+def _model_option(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=MODEL)
+
+
+@shared.reads_folder
+def fit(
+    photos: shared.Photos,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The model to write.", rich_help_panel=OUTPUT)
+    ] = Path("model.mimseg"),
+    masks_out: Annotated[
+        Path | None, Option(help="A folder for the masks of these photos.", rich_help_panel=OUTPUT)
+    ] = None,
+    also: shared.Also = None,
+    report: Annotated[
+        Path | None, Option(help="An HTML report on these photos.", rich_help_panel=OUTPUT)
+    ] = None,
+    overwrite: shared.Overwrite = False,
+    features: Annotated[
+        str, _model_option("'classical', or 'dinov2', which is far more accurate and needs torch.")
+    ] = "classical",
+    method: Annotated[
+        Method, _model_option("gmim searches for its weights; mim keeps them fixed.")
+    ] = Method.gmim,
+    preset: Annotated[str | None, _model_option("'paper' for the method as published.")] = None,
+    background: Annotated[
+        Background, _model_option("Whether photos hold things that no tag names.")
+    ] = Background.auto,
+    missing_tags: Annotated[
+        bool, _model_option("Let strong evidence make up for a forgotten tag.", "--missing-tags")
+    ] = False,
+    tags_only: Annotated[
+        bool, _model_option("Learn from no mask, box or point, only from tags.", "--tags-only")
+    ] = False,
+    max_seconds: Annotated[float | None, _model_option("A time limit for gmim's search.")] = None,
+    cache_dir: Annotated[Path | None, _model_option("Keep descriptors here for next time.")] = None,
+    seed: Annotated[int, _model_option("One seed gives the same masks.")] = 0,
+    jobs: shared.Jobs = -1,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Learn a model from a folder of photos and their tags or annotations."""
+    start = time.perf_counter()
+    if also and masks_out is None:
+        raise ValueError("--also writes beside the masks: give their folder with --masks-out")
+    if max_seconds is not None and method is Method.mim:
+        raise ValueError("--max-seconds limits the search, which --method mim does not make")
+    data = mimseg.load_dataset(photos, **reading, n_jobs=jobs)
+    files, exporter = [output, *filter(None, [report])], None
+    inputs = data.files
+    if masks_out is not None:
+        formats = ["masks", *(also or ())]
+        exporter = mimseg.io.Exporter(
+            masks_out, data.names, data.images, formats, inputs=inputs, overwrite=overwrite
+        )
+        files += [masks_out / exporter.targets[-1]]
+    for path in files:
+        shared.check_output(path, inputs)
+    others = (
+        [masks_out, *(masks_out / name for name in exporter.targets)]
+        if exporter and masks_out
+        else []
+    )
+    paths = [path.resolve() for path in (output, report, *others) if path]
+    if len(set(paths)) < len(paths):
+        raise ValueError("two outputs have the same name")
+
+    annotations = {} if tags_only else data.annotations
+    if not quiet:
+        say(_describe(data, annotations))
+    settings: dict[str, Any] = {} if max_seconds is None else {"max_seconds": max_seconds}
+    model = (mimseg.GMIM if method is Method.gmim else mimseg.MIM)(
+        features=features,
+        preset=preset,
+        background={"auto": "auto", "yes": True, "no": False}[background],
+        missing_tags=missing_tags,
+        cache_dir=cache_dir,
+        n_jobs=jobs,
+        random_state=seed,
+        verbose=not quiet,
+        **settings,
+    )
+    model.fit(data.images, data.tags, **annotations)
+    model.save(output)
+    if exporter:
+        exporter.write(model.masks_, model.classes_, n_jobs=jobs, verbose=not quiet)
+    if report:
+        mimseg.report.write_report(report, model, data, training=True, score=tags_only)
+
+    classes, seconds = model.classes_.tolist(), time.perf_counter() - start
+    written = {"model": output, "masks": masks_out, "report": report}
+    shared.finish(
+        as_json,
+        {"photos": len(data), "classes": classes, "seconds": round(seconds, 2), **written},
+        f"Learned {len(classes)} classes from {len(data)} photos in {seconds:.0f} s.",
+        *(f"Wrote the {kind} to {path}" for kind, path in written.items() if path),
+    )
+
+
+def _describe(data: "Dataset", annotations: dict[str, Any]) -> str:
+    """Say what was found, so that a misreading shows before the long work."""
+    from collections import Counter
+
+    counts = Counter(name for tags in data.tags for name in tags or ())
+    common = ", ".join(f"{name} ({count})" for name, count in counts.most_common(12))
+    lines = [
+        f"{len(data)} photos, with tags from {' and '.join(data.origins)}.",
+        f"Tags: {common}" + f", and {len(counts) - 12} more" * (len(counts) > 12),
+    ]
+    if unknown := data.tags.count(None):
+        lines.append(f"Photos whose tags are unknown: {unknown}.")
+    if empty := data.tags.count(()):
+        lines.append(f"Photos with none of the classes: {empty}. Write ? where tags are unknown.")
+    if drawn := [kind for kind in ("masks", "boxes", "points") if kind in annotations]:
+        lines.append(f"Learning from the {' and '.join(drawn)} too; --tags-only leaves them out.")
+    return "\n".join(lines)

@@ -1,0 +1,70 @@
+"""``mimseg predict``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import mimseg
+
+from . import _options as shared
+
+
+@shared.reads_folder
+def predict(
+    model: shared.ModelFile,
+    photos: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The folder to write.", rich_help_panel=shared.OUTPUT)
+    ],
+    also: shared.Also = None,
+    overwrite: shared.Overwrite = False,
+    jobs: shared.Jobs = -1,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Write a mask for each photo. Give --tags if the photos' tags are known."""
+    fitted = shared.load_model(model, jobs, quiet)
+    tags, inputs = None, [model]
+    if reading["tags"] is None and reading["annotations"] is True:
+        names, paths = _collect(photos)
+        images: Any = paths
+    elif len(photos) == 1:
+        named = reading["annotations"] is not True and reading["annotations"]
+        data = mimseg.load_dataset(photos[0], **reading | {"annotations": named}, n_jobs=jobs)
+        names, images, tags, inputs = data.names, data.images, data.tags, [model, *data.files]
+    else:
+        raise ValueError("with --tags, give one folder of photos")
+    formats = ["masks", *(also or ())]
+    exporter = mimseg.io.Exporter(
+        output, names, images, formats, inputs=inputs, overwrite=overwrite
+    )
+    shared.check_output(output / exporter.targets[-1], inputs)
+    masks = fitted.predict(images, tags=tags)
+    exporter.write(masks, fitted.classes_, n_jobs=jobs, verbose=not quiet)
+    files = {name: output / target for name, target in zip(names, exporter.targets, strict=False)}
+    shared.finish(
+        as_json,
+        {"photos": len(names), "classes": fitted.classes_.tolist(), "masks": files},
+        f"Wrote {len(names)} mask{'s' * (len(names) > 1)} to {output}",
+    )
+
+
+def _collect(places: list[Path]) -> tuple[list[str], list[Path]]:
+    """Return each photo's name, which is its path below what the places have in common."""
+    import os
+
+    paths = []
+    for place in places:
+        if not place.exists():
+            raise FileNotFoundError(f"{place}: no such file or folder")
+        found = mimseg.datasets.find_photos(place) if place.is_dir() else [place]
+        if not found:
+            raise ValueError(f"{place} holds no photos")
+        paths += [Path(os.path.abspath(path)) for path in found]  # noqa: PTH100  (keeps links)
+    folders = [place if place.is_dir() else place.parent for place in places]
+    root = os.path.commonpath(list(map(os.path.abspath, folders)))
+    paths = list(dict.fromkeys(paths))
+    return [path.relative_to(root).as_posix() for path in paths], paths

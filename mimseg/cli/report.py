@@ -1,0 +1,36 @@
+"""``mimseg report``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import mimseg
+
+from . import _options as shared
+
+
+@shared.reads_folder
+def report(
+    model: shared.ModelFile,
+    photos: shared.Photos,
+    output: Annotated[Path, Option("--output", "-o", help="The page to write.")] = Path(
+        "report.html"
+    ),
+    jobs: shared.Jobs = -1,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Write one HTML page that shows what a model makes of a folder, and what to do next."""
+    from ..datasets.folder import NoTagsError
+
+    fitted = shared.load_model(model, jobs, quiet)
+    try:
+        data = mimseg.load_dataset(photos, **reading, n_jobs=jobs)
+    except NoTagsError:
+        data = mimseg.load_dataset(photos, tags=False)
+    shared.check_output(output, [model, *data.files])
+    mimseg.report.write_report(output, fitted, data)
+    shared.finish(as_json, {"photos": len(data), "report": output}, f"Wrote the report to {output}")

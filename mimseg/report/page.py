@@ -1,0 +1,213 @@
+"""Gather what the report shows, and fill in its template."""
+
+import base64
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from .. import plot
+from .._parallel import thread_map
+from .._progress import progress
+from .._regions import confidences, extremes, spotlight
+from ..datasets import Dataset
+from ..io import atomic_write, load_photos, name_key, palette
+from ..io.files import PathLike
+from ..io.masks import resize_mask
+from ..metrics import Scores, evaluate
+
+# However many photos and classes there are, the page holds pictures of no more than these.
+MAX_PHOTOS, MAX_CLASSES = 600, 60
+_REGIONS, _TO_ANNOTATE, _THUMBNAIL = 4, 8, 288
+
+
+def write_report(
+    path: PathLike, model: Any, data: Dataset, *, training: bool = False, score: bool = True
+) -> None:
+    """Write a page with each class's regions, the overlays, the scores and what to do next.
+
+    Parameters
+    ----------
+    path : path
+    model : MIM or GMIM
+    data : Dataset
+    training : bool
+        Whether to show the masks that `fit` inferred; `data` must then be what it was given.
+        Otherwise the photos are segmented anew, with their tags unless they are to be scored.
+    score : bool
+        Whether to score the photos that have true masks. Turn it off if the model saw those.
+    """
+    classes, scored = model.classes_.tolist(), data.masked if score else []
+    if training and len(model.segmentations_) != len(data):
+        raise ValueError(
+            f"the model was fitted on {len(model.segmentations_)} photos, not {len(data)}"
+        )
+    results = (
+        model.segmentations_
+        if training
+        else model.segment(data.images, _tags(data, classes, scored))
+    )
+    scores = None
+    if scored:
+        truth: Any = data[scored].masks
+        scores = evaluate(
+            results.masks[scored], truth, classes, data.classes, boundary=True, n_jobs=model.n_jobs
+        )
+
+    found = [confidences(result) for result in results]
+    sureness = np.array([sum(area * p for area, p in row.values()) for row in found])
+    by_class: dict[int, dict[int, float]] = defaultdict(dict)
+    for i, row in enumerate(found):
+        for label, (_, probability) in row.items():
+            by_class[label][i] = probability
+    common = sorted(by_class, key=lambda label: -len(by_class[label]))[:MAX_CLASSES]
+    examples = {label: extremes(by_class[label], _REGIONS) for label in common}
+    drawn = set(data.masked) if scored or training else set()
+    useful = [
+        i
+        for i in results.most_useful(_TO_ANNOTATE + min(len(drawn), 200)).tolist()
+        if i not in drawn
+    ]
+    shown = _sample(sureness, useful := useful[:_TO_ANNOTATE])
+    photos, regions = _pictures(model, data, results, shown, examples)
+
+    colours = [f"#{colour.tobytes().hex()}" for colour in palette(len(classes))]
+    tagged = Counter(name_key(name) for tags in data.tags for name in tags or ())
+    measured = (
+        {name_key(name): row for name, row in scores.as_dict()["classes"].items()} if scores else {}
+    )
+    rows = [
+        {
+            "name": name,
+            "colour": colours[label],
+            "tagged": tagged[name_key(name)],
+            "found": len(by_class[label]),
+            "area": sum(found[i][label][0] for i in by_class[label]) / len(data),
+            "scores": measured.get(name_key(name)),
+            "regions": [
+                [(regions[i, label], data.names[i], by_class[label][i]) for i in chosen]
+                for chosen in examples.get(label, ())
+            ],
+        }
+        for label, name in enumerate(classes)
+    ]
+    gallery = [
+        {
+            "name": data.names[i],
+            "tags": data.tags[i],
+            "classes": sorted(found[i], key=lambda label: -found[i][label][0]),
+            "confidence": round(float(sureness[i]), 3),
+            "useful": useful.index(i) if i in useful else -1,
+            **photos[i],
+        }
+        for i in shown
+    ]
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(
+        method=type(model).__name__,
+        n_photos=len(data),
+        confidence=sureness.mean(),
+        training=training,
+        classes=rows,
+        gallery=gallery,
+        useful=useful,
+        legend={"names": classes, "colours": colours},
+        inseparable=inseparable(model.tags_, classes),
+        scores=scores,
+        n_scored=len(scored),
+        confusion=_confusion(scores) if scores else None,
+        search=_search(model),
+    )
+    with atomic_write(path) as temporary:
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+def inseparable(tags: np.ndarray, classes: Sequence[str]) -> list[list[str]]:
+    """Return the groups of classes that are on exactly the same photos, given (n, C) tags."""
+    groups = defaultdict(list)
+    for column, name in zip(tags.T, classes, strict=True):
+        if column.any():
+            groups[column.tobytes()].append(name)
+    return [names for names in groups.values() if len(names) > 1]
+
+
+def _tags(data: Dataset, classes: list[str], scored: list[int]) -> list[Any]:
+    """Return the tags that the model may be told."""
+    known, hidden = set(map(name_key, classes)), set(scored)
+    return [
+        None if tags is None or i in hidden else [name for name in tags if name_key(name) in known]
+        for i, tags in enumerate(data.tags)
+    ]
+
+
+def _sample(sureness: np.ndarray, wanted: list[int]) -> list[int]:
+    """Choose the photos to show: the least confident, and as many from across the rest."""
+    order = np.argsort(sureness, kind="stable")
+    if len(order) <= MAX_PHOTOS:
+        return list(range(len(order)))
+    half = (MAX_PHOTOS - len(wanted)) // 2
+    spread = order[np.linspace(half, len(order) - 1, half).astype(int)]
+    return sorted({*order[:half].tolist(), *spread.tolist(), *wanted})
+
+
+def _pictures(
+    model: Any,
+    data: Dataset,
+    results: Sequence[Any],
+    shown: list[int],
+    examples: dict[int, tuple[list[int], list[int]]],
+) -> tuple[dict[int, dict[str, str]], dict[tuple[int, int], str]]:
+    """Encode the thumbnails, and the region of each (photo, class) example."""
+    wanted: dict[int, list[int]] = {i: [] for i in shown}
+    for label, (most, least) in examples.items():
+        for i in most + least:
+            wanted.setdefault(i, []).append(label)
+    photos, regions, in_gallery = {}, {}, set(shown)
+    colours = palette(len(model.classes_))
+
+    def encode(i: int) -> None:
+        photo, mask = load_photos(data.images[i : i + 1], 2 * _THUMBNAIL)[0], results[i].small_mask
+        for label in wanted[i]:
+            regions[i, label] = _uri(Image.fromarray(spotlight(photo, mask == label)), "jpeg")
+        if i in in_gallery:
+            (small := Image.fromarray(photo)).thumbnail((_THUMBNAIL, _THUMBNAIL))
+            mask = resize_mask(mask, small.size[::-1])
+            # The page lays the tint over the photo; on its own it packs into a few kilobytes.
+            tint = plot.overlay(np.zeros((*mask.shape, 3), np.uint8), mask, 1, colours)
+            layer = Image.fromarray(tint).convert("P", palette=Image.Palette.ADAPTIVE)
+            photos[i] = {"photo": _uri(small, "jpeg"), "mask": _uri(layer, "png")}
+        advance()
+
+    with progress("reporting", len(wanted), model.verbose) as advance:
+        thread_map(encode, wanted, model.n_jobs)
+    return photos, regions
+
+
+def _uri(picture: Image.Image, kind: str) -> str:
+    picture.save(buffer := io.BytesIO(), kind, optimize=True)
+    return _data_uri(buffer, kind)
+
+
+def _data_uri(buffer: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _confusion(scores: Scores) -> list[tuple[str, list[float]]]:
+    chosen, shares = scores.shares(40)
+    return [(scores.classes[i], row) for i, row in zip(chosen, shares.tolist(), strict=True)]
+
+
+def _search(model: Any) -> str | None:
+    if not hasattr(model, "search_") or len(model.search_.scores) < 2:
+        return None
+    plot.search_trace(model.search_, model.metrics_).savefig(
+        buffer := io.BytesIO(), format="png", dpi=130
+    )
+    return _data_uri(buffer, "png")
