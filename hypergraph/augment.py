@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-ZOOM = (0.85, 1.4)
-MIXED = 0.7  # share of frames that get a rectangle of another frame
+ZOOM = (0.9, 1.2)
+MIXED = 0.6  # share of frames that get a rectangle of another frame
 COLOUR_LAYERS = ("rgb", "softseg")
 
 

@@ -102,6 +102,7 @@ def demo(
         size=(48, 40),
         steps=steps,
         edges="rgb,ah",
+        learning_rate=0.1,
         verbose=verbose,
     )
     with atomic_write(out / "demo.png") as path:

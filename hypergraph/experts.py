@@ -1,6 +1,5 @@
 """Experts: existing models, or their saved predictions, as the first teacher of classes."""
 
-import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +15,9 @@ import mimseg
 from hypergraph.device import choose_device
 from hypergraph.frames import list_layer
 from hypergraph.kinds import Array, Classes, resize
-from hypergraph.layers import read_classes
+from hypergraph.layers import is_binary, read_classes
 from hypergraph.meta import read_meta
+from hypergraph.store import digest
 from mimseg._extras import require
 from mimseg.io import name_key
 
@@ -132,18 +132,12 @@ def load_expert(
     elif Path(source).is_dir():
         expert = _from_folder(Path(source), classes)
     else:
-        expert = _from_mimseg(mimseg.load(source), _digest([Path(source)]))
+        expert = _from_mimseg(mimseg.load(source), digest([Path(source)]))
     if not expert.classes:
         raise ValueError(
             "Name the expert's classes: in meta.json for a folder, else with classes=."
         )
     return expert if mapping is None else replace(expert, mapping=mapping)
-
-
-def _digest(paths: Sequence[Path]) -> str:
-    return hashlib.sha256(
-        b"".join(hashlib.sha256(p.read_bytes()).digest() for p in paths)
-    ).hexdigest()
 
 
 def _from_mimseg(model: Any, identity: str) -> Expert:
@@ -154,11 +148,15 @@ def _from_mimseg(model: Any, identity: str) -> Expert:
 def _from_folder(folder: Path, classes: Sequence[str]) -> Expert:
     files = list_layer(folder / "sseg" if (folder / "sseg").is_dir() else folder)
     names = tuple(classes or read_meta(folder).classes)
+    binary = is_binary(files.values(), len(names))
 
     def predict(name: str, image: Array) -> Array | None:
-        return read_classes(files[name], len(names)) if name in files else None
+        if name not in files:
+            return None
+        mask = read_classes(files[name], len(names))
+        return np.abs(mask) if binary else mask  # void, -1, is then the second class
 
-    return Expert(predict, names, _digest(list(files.values())))
+    return Expert(predict, names, digest(files.values()))
 
 
 def _from_transformers(name: str) -> Expert:

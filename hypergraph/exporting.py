@@ -56,7 +56,7 @@ class Deployed(nn.Module):
         height, width = image.shape[1:3]
         rows = _area_weights(height, self.seen[0]) @ image.flatten(2).float()
         planes = rows.reshape(-1, self.seen[0], width, 3).permute(0, 3, 1, 2)
-        pixels = (planes @ _area_weights(width, self.seen[1]).T + 0.499).floor() / 255
+        pixels = (planes @ _area_weights(width, self.seen[1]).T + 0.501).floor() / 255
         raw = self.network(pixels)
         if self.seen != self.shape:
             raw = functional.interpolate(raw, self.shape, mode="bilinear")

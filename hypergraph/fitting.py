@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from hypergraph.prepare import Inputs, cache, check, declare
 from hypergraph.propagation import propagate_frames
 from hypergraph.run import FORMAT, Run
 from hypergraph.settings import Settings, default_size
-from hypergraph.store import Sample, load_json, load_tensors, save_json, save_tensors
+from hypergraph.store import Sample, digest, load_json, load_tensors, save_json, save_tensors
 from hypergraph.tags import expert_from_tags
 from mimseg._progress import progress
 from mimseg.io.files import PathLike
@@ -92,6 +93,13 @@ def fit(
     )
     settings = replace(settings, size=settings.size or default_size(frames.image(0).shape))
     graph = graph or declare(frames, settings, expert)
+    if not expert and not settings.propagate and len(frames.with_labels) < len(frames):
+        warnings.warn(
+            f"{len(frames) - len(frames.with_labels)} frames of {labeled} have no label and "
+            "are left out. To use them, propagate, or give the folder as unlabeled too.",
+            stacklevel=2,
+        )
+        frames.names = [name for name in frames.names if name in frames.with_labels]
     if expert:
         if not isinstance(kind := graph.outputs.get("sseg"), Classes):
             raise ValueError("An expert teaches sseg, which this run leaves out.")
@@ -106,7 +114,7 @@ def fit(
             "labeled": frames.fingerprint(),
             "unlabeled": [each.fingerprint() for each in sets],
             "expert": expert and [expert.identity, expert.mapping],
-            "start_from": start_from and Path(start_from).resolve().name,
+            "start_from": start_from and digest(first_weights.values()),
         },
     }
     if not _resumable(out, record):

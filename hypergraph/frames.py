@@ -87,6 +87,7 @@ class Frames:
         self.video = self._find_video(entries or [path])
         self.loose = not self.video and "rgb" not in self.files
         self.rate = Fraction(25)
+        self._binary: dict[str, bool] = {}
         if self.video:
             count, self.rate = video.probe(self.video)
             names = [f"{number:06d}" for number in range(count)]
@@ -96,8 +97,10 @@ class Frames:
                 self.files["rgb"] = self._loose_pictures(folders.values())
             names = list(self.files["rgb"])
         self._check_names(names)
-        labelled = {name for layer in outputs for name in self.files.get(layer, ())}
-        self.names = [name for n, name in enumerate(names) if n % stride == 0 or name in labelled]
+        self.with_labels = {name for layer in outputs for name in self.files.get(layer, ())}
+        self.names = [
+            name for n, name in enumerate(names) if n % stride == 0 or name in self.with_labels
+        ]
         self.rate /= stride
 
     def _find_video(self, entries: list[Path]) -> Path | None:
@@ -167,7 +170,7 @@ class Frames:
         elif isinstance(kind, Depth | UnitVector):
             truth = layers.read_depth(path, self.meta.depth_units_per_metre)
             if isinstance(kind, UnitVector):
-                truth = normals_from_depth(truth, self.meta.camera)
+                truth = normals_from_depth(truth, self._camera(truth.shape))
         else:
             truth = layers.read_scalar(path)
         return _matching(truth, frame, path)
@@ -184,12 +187,24 @@ class Frames:
             raise ValueError(f"{self.path}: the frame {frame.name} lacks the input layer {layer}")
         return layers.read_input(path)
 
+    def _camera(self, shape: tuple[int, ...]) -> dict[str, float]:
+        camera = self.meta.camera
+        if max(abs(camera["cx"] / shape[1] - 0.5), abs(camera["cy"] / shape[0] - 0.5)) > 0.2:
+            raise ValueError(
+                f"{self.path}: the camera's centre is far from that of frames of "
+                f"{shape[1]}x{shape[0]}; if they were resized, scale the camera in meta.json too"
+            )
+        return camera
+
     def _class_table(self, node: str, kind: Classes) -> Array:
         declared = self.meta.outputs.get(node, {}).get("names", self.meta.classes) or kind.names
         index = {name_key(name): number for number, name in enumerate(kind.names)}
         if unknown := [name for name in declared if name_key(name) not in index]:
             raise ValueError(f"{self.path}: the run has no class {', '.join(unknown)}")
-        return np.array([*(index[name_key(name)] for name in declared), VOID], np.int16)
+        if node not in self._binary:
+            self._binary[node] = layers.is_binary(self.files[node].values(), len(declared))
+        table = [index[name_key(name)] for name in declared]
+        return np.array([*table, table[1] if self._binary[node] else VOID], np.int16)
 
     def fingerprint(self) -> str:
         """Return a digest of the names and contents of all files, wherever the folder is."""

@@ -53,6 +53,9 @@ class Graph:
     edges: tuple[Edge, ...]
 
     def __post_init__(self) -> None:
+        for name in (*self.inputs, *self.outputs, *(edge.label for edge in self.edges)):
+            if not name.replace("_", "").isalnum():  # names become those of files
+                raise ValueError(f"The name {name!r} must be made of letters, digits and _.")
         known = set(self.inputs)
         for edge in self.edges:
             if missing := set(edge.inputs) - known | {edge.output} - set(self.outputs):

@@ -40,9 +40,7 @@ def soft_edges(image: NDArray[np.uint8]) -> Floats:
     radius = max(0.016 * np.hypot(*image.shape[:2]), 1.5)
     y, x = np.mgrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1]
     distance = np.hypot(x, y)
-    kernel = (
-        x / np.maximum(distance, 1) * np.exp(-0.5 * (2.83 * distance / radius) ** 2)
-    )
+    kernel = x / np.maximum(distance, 1) * np.exp(-0.5 * (2.83 * distance / radius) ** 2)
     kernel *= distance <= radius
     kernel /= kernel[kernel > 0].sum()  # a step of height h responds with h
     jx, jy = cv2.filter2D(lab, -1, kernel), cv2.filter2D(lab, -1, kernel.T)

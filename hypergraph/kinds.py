@@ -41,8 +41,11 @@ MAX_CLASSES = 2048  # stored targets are float16, whose integers are exact up to
 
 def resize(array: Array, size: tuple[int, int]) -> Array:
     """Resize (H, W) or (H, W, C) to (C, height, width), by area when shrinking."""
-    method = cv2.INTER_AREA if size[0] < array.shape[1] else cv2.INTER_LINEAR
-    array = np.atleast_3d(array)
+    array, (height, width) = np.atleast_3d(array), array.shape[:2]
+    if (size[0] - width) * (size[1] - height) < 0:  # OpenCV would alias the side that shrinks
+        array = resize(array, (size[0], height)).transpose(1, 2, 0)
+    shrinking = size[0] < array.shape[1] or size[1] < height
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
     parts = [array[..., start : start + 4] for start in range(0, array.shape[2], 4)]
     resized = [np.atleast_3d(cv2.resize(part, size, interpolation=method)) for part in parts]
     return np.concatenate(resized, 2).transpose(2, 0, 1)
@@ -227,6 +230,12 @@ class Scalar(Kind):
 
     def picture(self, truth: Array) -> NDArray[np.uint8]:
         return colormaps["turbo"](self.encode(truth), bytes=True)[..., :3]
+
+    def activate(self, raw: Tensor) -> Tensor:
+        return raw / 4 + 0.5  # an untrained network starts near the middle of the range
+
+    def raw(self, value: Tensor) -> Tensor:
+        return 4 * value - 2
 
     def encode(self, truth: Array) -> Array:
         return np.clip((truth - self.minimum) / (self.maximum - self.minimum), 0, 1)

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,18 @@ def read_classes(path: Path, count: int) -> Array:
             f"{count - 1} (255 is void)"
         )
     return mask
+
+
+def is_binary(paths: Iterable[Path], count: int) -> bool:
+    """Return whether masks of two classes mark the second with 255, which is otherwise void."""
+
+    def has_ones(path: Path) -> bool:
+        try:
+            return bool((read_classes(path, count) == 1).any())
+        except ValueError:  # reported when it is read as a frame's layer
+            return False
+
+    return count == 2 and not any(map(has_ones, paths))
 
 
 def read_depth(path: Path, units_per_metre: float) -> Array:

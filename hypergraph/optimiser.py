@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 MOMENTUM = 0.9
 WARM_UP = 0.05
+LONG = 2000  # steps
 
 
 def orthogonalise(matrix: Tensor, steps: int = 3) -> Tensor:
@@ -26,8 +27,12 @@ def orthogonalise(matrix: Tensor, steps: int = 3) -> Tensor:
 
 
 def schedule(step: int, steps: int) -> float:
-    """Return the share of the learning rate at a step: a short rise, then a fall to zero."""
-    return min((step + 1) / (WARM_UP * steps + 1), 1 - step / steps)
+    """Return the share of the learning rate at a step: a short rise, then a fall to zero.
+
+    Short schedules peak lower, since they leave too few steps to settle from the full rate.
+    """
+    peak = min(max((steps / LONG) ** 0.5, 1 / 3), 1)
+    return peak * min((step + 1) / (WARM_UP * steps + 1), 1 - step / steps)
 
 
 class Optimiser:

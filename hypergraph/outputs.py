@@ -12,6 +12,7 @@ import numpy as np
 from hypergraph.frames import CONFIDENCE, STANDARD, Frames
 from hypergraph.kinds import Array, Classes, Depth, Kind, Scalar
 from hypergraph.layers import depth_units, write_layer, write_picture
+from hypergraph.prepare import check
 from hypergraph.propagation import propagate_frames
 from hypergraph.run import Run
 from hypergraph.store import load_json, save_json
@@ -53,10 +54,11 @@ def predict(
     verbose : bool
     """
     run = run if isinstance(run, Run) else Run(run)
-    run.choose(cycle, ensemble)
+    model = run.model(cycle, ensemble)
     source, out, kinds = Frames(frames, stride, run.meta), Path(out), run.graph.outputs
     if video and source.video and Path(video).exists() and Path(video).samefile(source.video):
         raise ValueError(f"{video} is the video being read. Choose another name.")
+    check(source, model.graph, with_labels=False)
     depth = kinds.get("depth")
     units = depth_units(depth, run.meta.depth_units_per_metre) if isinstance(depth, Depth) else 1000
     with ExitStack() as stack:

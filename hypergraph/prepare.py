@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import cv2
 import numpy as np
@@ -20,8 +20,10 @@ from hypergraph.layers import read_depth
 from hypergraph.settings import Settings
 from hypergraph.store import save_tensors
 from mimseg._progress import progress
-from mimseg.features.backbone import DEFAULT_MODEL, Dinov2
 from mimseg.io.files import listing, read_all
+
+if TYPE_CHECKING:
+    from mimseg.features.backbone import Dinov2
 
 Item = TypeVar("Item")
 BATCH_PIXELS = 60_000
@@ -34,8 +36,10 @@ def in_batches(items: Iterable[Item], size: tuple[int, int]) -> Iterator[list[It
         yield batch
 
 
-def backbone(settings: Settings, precision: str = "auto") -> Dinov2:
+def backbone(settings: Settings, precision: str = "auto") -> "Dinov2":
     """Return the model behind the DINOv2 node. It loads on first use."""
+    from mimseg.features.backbone import DEFAULT_MODEL, Dinov2
+
     name = DEFAULT_MODEL if settings.features in ("", FEATURES) else settings.features
     return Dinov2(name, size=settings.feature_size, precision=precision)
 
@@ -44,10 +48,8 @@ def declare(frames: Frames, settings: Settings, expert: Expert | None = None) ->
     """Build the graph that a folder's layers call for, cut down as `settings` asks."""
     meta, first = frames.meta, next(iter(frames))
     for name in (*meta.inputs, *meta.outputs):
-        if not name.replace("_", "").isalnum() or name.lower() in (*COMPUTED, FEATURES):
-            raise ValueError(
-                f"Cannot name a layer {name!r}: use letters, digits and _, and no built-in name."
-            )
+        if name.lower() in (*COMPUTED, FEATURES):
+            raise ValueError(f"{name} is a built-in input node. Give the layer another name.")
         if name not in frames.files:
             raise ValueError(f"meta.json declares the layer {name}, which {frames.path} lacks.")
     if both := set(meta.inputs) & {*meta.outputs, "sseg", "depth", "normals"}:
@@ -110,7 +112,8 @@ class Inputs:
 
     def __init__(self, graph: Graph, settings: Settings, precision: str = "auto") -> None:
         self.channels, self.size = graph.inputs, settings.size
-        self.backbone = backbone(settings, precision)
+        if FEATURES in self.channels:
+            self.backbone = backbone(settings, precision)
 
     def __call__(self, frames: Frames | None, batch: Sequence[Frame]) -> list[dict[str, Tensor]]:
         """Return the (C, h, w) layers of each frame."""

@@ -41,6 +41,7 @@ class Run:
         self.path, self.device = Path(path), choose_device(device)
         if not (self.path / "run.json").is_file():
             raise FileNotFoundError(f"{path} is not a run: it has no run.json.")
+        self._loaded: dict[tuple[int, bool], tuple[Model, Inputs]] = {}
         self.record = record = load_json(self.path / "run.json")
         if record.get("format") != FORMAT:
             raise ValueError(
@@ -150,8 +151,11 @@ class Run:
             raise ValueError(
                 "images must be a sequence: pass [image], or use hypergraph.predict for a folder."
             )
-        model = self.model(cycle, ensemble)
-        inputs, results = Inputs(model.graph, self.settings), []
+        key = self.choose(cycle, ensemble), ensemble
+        if key not in self._loaded:
+            model = self.model(*key)
+            self._loaded = {key: (model, Inputs(model.graph, self.settings))}
+        (model, inputs), results = self._loaded[key], []
         for batch in in_batches(images, self.settings.size):
             pixels = [read_image(i) if isinstance(i, str | Path) else as_rgb(i) for i in batch]
             layers = self._stacked(inputs(None, [Frame(0, "", image) for image in pixels]))

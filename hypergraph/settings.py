@@ -56,7 +56,7 @@ class Settings:
     stride: int = 1
     held_out: float = 0.15
     batch_size: int = 8
-    learning_rate: float = 0.05
+    learning_rate: float = 0.03
     width: int = 16
     seed: int = 0
 

@@ -22,7 +22,7 @@ def one_thread():
 @pytest.fixture(scope="package")
 def tiny():
     """Settings with which a run takes a moment."""
-    return {"size": "32x24", "steps": 4, "width": 4, "batch_size": 4}
+    return {"size": "32x24", "steps": 4, "width": 4, "batch_size": 4, "learning_rate": 0.15}
 
 
 @pytest.fixture(scope="package")

@@ -50,6 +50,7 @@ def test_every_bad_file_is_named_before_training(copied, tiny, tmp_path):
         (lambda f: edit_meta(f, depth_units_per_meter=256), "Did you mean"),
         (lambda f: edit_meta(f, classes=["Sky", "sky "]), "different names"),
         (lambda f: edit_meta(f, camera={"fx": 1}), "fx, fy, cx and cy"),
+        (lambda f: edit_meta(f, camera=dict.fromkeys(["fx", "fy", "cx", "cy"], 500)), "resized"),
         (lambda f: edit_meta(f, inputs=["thermal"]), "declares the layer thermal"),
         (
             lambda f: [
@@ -109,6 +110,21 @@ def test_classes_are_matched_by_name(copied):
     assert np.array_equal(
         Frames(copied).truth(next(iter(Frames(copied))), "sseg", kind), 3 - before
     )
+
+
+def test_two_class_masks_of_0_and_255_have_no_void(copied):
+    edit_meta(copied, classes=["rest", "ball"])
+    ball = np.asarray(Image.open(copied / "sseg" / "0.png")) == 2
+    for path in (copied / "sseg").iterdir():
+        write_picture(path, ball.astype(np.uint8) * 255)
+    frames, kind = Frames(copied), Classes(("rest", "ball"))
+    assert ball.any() and np.array_equal(frames.truth(next(iter(frames)), "sseg", kind), ball)
+
+
+def test_frames_without_labels_are_left_out_with_a_warning(clip, tiny, tmp_path):
+    with pytest.warns(UserWarning, match="10 frames"):
+        run = hypergraph.fit(clip / "keyframes", tmp_path, edges="rgb", **tiny)
+    assert run.metrics()["labelled_frames"] == 3
 
 
 def test_supplied_inputs_own_outputs_and_missing_layers(copied, tiny, tmp_path):

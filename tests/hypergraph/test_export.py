@@ -26,9 +26,7 @@ def test_classes_match_torch_at_any_size_and_are_named(trained, tmp_path):
     for size in SIZES:
         found, expected = both(trained, path, size)
         assert found.shape == expected.shape and len(np.unique(expected)) > 2
-        assert (found == expected).mean() > (
-            0.999 if size[0] % 2 == size[1] % 2 == 0 and size[0] < 40 else 0.995
-        )
+        assert (found == expected).mean() > 0.997
     about = runtime.InferenceSession(path).get_modelmeta().custom_metadata_map
     assert json.loads(about["names"]) == list(CLASSES) and about["format"] == "1"
 

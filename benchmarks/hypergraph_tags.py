@@ -1,0 +1,128 @@
+"""From tags to an exported network on MSRC-21, beside the same network taught by true masks."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+import hypergraph
+import mimseg
+from benchmarks._timing import data_folder, timed
+from hypergraph.layers import write_picture
+from hypergraph.store import save_json
+from hypergraph.tables import markdown, remembered, students
+from mimseg.io import write_mask
+from mimseg.metrics import evaluate
+
+LEVEL = 1.0  # a round that gains fewer points of validation mIoU is the last
+
+
+def data_as_folder(
+    folder: Path, images: Sequence[np.ndarray], masks: Sequence[np.ndarray], classes: Sequence[str]
+) -> Path:
+    """Write photos and masks as a data folder, unless it is there."""
+    if not (folder / "meta.json").exists():
+        for number, (image, mask) in enumerate(zip(images, masks, strict=True)):
+            write_picture(folder / "rgb" / f"{number}.png", image)
+            write_mask(folder / "sseg" / f"{number}.png", mask, len(classes))
+        save_json(folder / "meta.json", {"classes": list(map(str, classes))})
+    return folder
+
+
+def in_rounds(
+    labeled: Path, validation: Path, steps: int, rounds: int, stop: bool
+) -> list[hypergraph.Run]:
+    """Train in rounds, each from the last; if `stop`, until the validation score levels off."""
+    runs: list[hypergraph.Run] = []
+    best = 0.0
+    for number in range(rounds):
+        out, start = labeled.with_name(f"{labeled.name}-{number}"), runs[-1].path if runs else None
+        runs.append(
+            hypergraph.fit(
+                labeled,
+                out,
+                size="160x104",
+                steps=steps,
+                edges="rgb",
+                start_from=start,
+                seed=number,
+            )
+        )
+        score = students(remembered(runs[-1], validation))["sseg"]["miou"]
+        print(f"{labeled.name}, {len(runs) * steps} steps: validation mIoU {score:.1f}", flush=True)
+        if stop and score < best + LEVEL:
+            break
+        best = score
+    return runs
+
+
+def deployment(
+    run: hypergraph.Run, teacher: mimseg.GMIM, test: mimseg.datasets.Dataset, out: Path
+) -> None:
+    """Compare the exported network with torch, and its speed with the teacher's."""
+    images = list(test.images)
+    expected = [layers["sseg"] for layers in run.predict(images)]
+    taught = timed(lambda: list(teacher.predict(images[:32])), 2)[0] / 32
+    print(f"teacher: {1000 * taught:.1f} ms per photo")
+    for name, frames in (("float32", None), ("int8", out / "validation")):
+        hypergraph.export(run, path := out / f"{name}.onnx", int8=frames)
+        session = onnxruntime.InferenceSession(path)
+        seconds, masks = timed(
+            lambda s=session: [s.run(None, {"image": i[None]})[0][0] for i in images], 2
+        )
+        same = np.concatenate(
+            [(a == b).ravel() for a, b in zip(masks, expected, strict=True)]
+        ).mean()
+        print(
+            f"{name}: {path.stat().st_size / 1e6:.1f} MB, "
+            f"{1000 * seconds / len(images):.2f} ms per photo, "
+            f"{taught * len(images) / seconds:.1f} times the teacher, same as torch on {same:.4%};",
+            evaluate(masks, test.masks, run.graph.outputs["sseg"].names, test.classes),
+        )
+
+
+def main() -> None:
+    """Run the benchmark."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--teacher", type=Path, help="a GMIM fitted on trainval's tags")
+    parser.add_argument("--steps", type=int, default=750, help="of a round")
+    parser.add_argument("--rounds", type=int, default=8, help="at most")
+    arguments = parser.parse_args()
+    out, root = arguments.out, data_folder("msrc21")
+    train, validation, test = (
+        mimseg.datasets.load_msrc21(root, split) for split in ("train", "val", "test")
+    )
+    if arguments.teacher:
+        teacher = mimseg.load(arguments.teacher)
+    else:
+        both = mimseg.datasets.load_msrc21(root, "trainval")
+        teacher = mimseg.GMIM(features="dinov2", random_state=0).fit(both.images, both.tags)
+    true, checked, scored = (
+        data_as_folder(out / name, part.images, part.masks, part.classes)
+        for name, part in (("masks", train), ("validation", validation), ("test", test))
+    )
+    if not (out / "tags" / "meta.json").exists():
+        data_as_folder(
+            out / "tags",
+            train.images,
+            teacher.predict(train.images, tags=train.tags),
+            teacher.classes_,
+        )
+    taught = in_rounds(out / "tags", checked, arguments.steps, arguments.rounds, stop=True)
+    drawn = in_rounds(true, checked, arguments.steps, len(taught), stop=False)
+    print(
+        markdown(
+            {
+                name: students(remembered(runs[-1], scored))
+                for name, runs in (("tags", taught), ("true masks", drawn))
+            }
+        )
+    )
+    deployment(taught[-1], teacher, test, out)
+
+
+if __name__ == "__main__":
+    main()
