@@ -16,7 +16,7 @@ from .appearance import (
     SoftmaxAppearance,
 )
 from .features import Metric
-from .learning.method import CLASSICAL, PAPER, PRETRAINED, Method
+from .learning.method import Method, preset
 from .pipeline import MAX_SUPERPIXELS, backbone_for
 
 if TYPE_CHECKING:
@@ -66,22 +66,20 @@ def check(model: "MIM") -> None:
         appearance(choice, model.preset)
 
 
-def method(model: "MIM") -> Method:
+def method(model: "MIM", background: bool) -> Method:
     """Return the preset, with what the parameters overrule."""
-    pretrained = backbone_for(model.features, model.n_jobs) is not None
-    preset = PAPER if model.preset == "paper" else PRETRAINED if pretrained else CLASSICAL
-    linking = replace(preset.linking, **_given(k=model.n_neighbours, p=model.per_image))
+    base = preset(model.preset, backbone_for(model.features, model.n_jobs) is not None, background)
     return replace(
-        preset,
-        linking=linking,
+        base,
+        linking=replace(base.linking, **_given(k=model.n_neighbours, p=model.per_image)),
         **_given(n_rounds=model.n_rounds, solver=model.solver, balance=model.balance),
     )
 
 
-def appearance(choice: Any, preset: str | None) -> Appearance:
+def appearance(choice: Any, preset_name: str | None) -> Appearance:
     """Return the appearance model that a parameter names."""
     if choice is None:
-        choice = "erhf" if preset == "paper" else "softmax"
+        choice = "erhf" if preset_name == "paper" else "softmax"
     if isinstance(choice, Appearance):
         return choice
     if isinstance(choice, str) and choice in _APPEARANCES:

@@ -10,9 +10,9 @@ from sklearn.utils import check_scalar
 from . import _settings
 from ._progress import progress
 from .appearance import Appearance
-from .learning.agreement import ExpectedAgreement, split
+from .learning.halves import ExpectedAgreement, split
 from .learning.alternation import Problem
-from .learning.search import STRATEGIES, Trace, search
+from .learning.ucb import STRATEGIES, Trace, search
 from .mim import MIM
 
 
@@ -40,6 +40,7 @@ class GMIM(MIM):
     alpha_ : (K + 1,) float64
     search_ : mimseg.learning.Trace
         The `alphas` tried and their `scores`. It is empty if fewer than two photos have tags.
+        `mimseg.plot.search_trace` draws it.
     """
 
     n_candidates: int = 32

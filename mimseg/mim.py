@@ -157,7 +157,8 @@ class MIM(BaseEstimator):
         corpus = pipeline.describe(photos, superpixels, self.n_jobs, self.verbose)
         given = self._interpret(given, corpus, rng)
         constraints = given.constraints(corpus, self.n_jobs)
-        problem = Problem.prepare(corpus, constraints, self._method(), rng, self.n_jobs)
+        method = self._method(given.background >= 0)
+        problem = Problem.prepare(corpus, constraints, method, rng, self.n_jobs)
         appearance, alpha = self._choose(problem, alpha, rng)
         learned = self._learn(problem, appearance, alpha)
         self._keep(pipeline, photos, given, problem, learned, alpha)
@@ -215,7 +216,7 @@ class MIM(BaseEstimator):
                 labelling = self.predictor_.predict(
                     corpus, possible[some], known[some], self.n_jobs
                 )
-                sharpness = self.predictor_.sharpness(corpus)
+                sharpness = self.predictor_.sharpness
                 undrawn = [None] * len(corpus)
                 parts.append(
                     self.pipeline_.paint(
@@ -264,8 +265,8 @@ class MIM(BaseEstimator):
     def _appearances(self) -> list[Any]:
         return [self.appearance]
 
-    def _method(self) -> Method:
-        return _settings.method(self)
+    def _method(self, background: bool) -> Method:
+        return _settings.method(self, background)
 
     def _fit_pipeline(self, photos: Photos, rng: np.random.Generator) -> Pipeline:
         extractor: ClassicalFeatures | MapFeatures
@@ -284,11 +285,10 @@ class MIM(BaseEstimator):
         """Settle what the tags leave out, and warn of what they cannot teach."""
         background = self.background
         if background == "auto":
-            background, reason = True, "the annotations name it"
-            if given.named_background < 0:
-                background, reason = needs_background(
-                    corpus, given.tags, given.complete, rng.spawn(1)[0], self.n_jobs
-                )
+            pretrained = backbone_for(self.features, self.n_jobs) is not None
+            background, reason = needs_background(
+                corpus, given, pretrained, rng.spawn(1)[0], self.n_jobs
+            )
             if self.verbose:
                 print(f"{'A' if background else 'No'} background class: {reason}.", file=sys.stderr)
         if self.missing_tags:
@@ -306,7 +306,7 @@ class MIM(BaseEstimator):
         self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator
     ) -> tuple[Appearance, np.ndarray]:
         """Return the appearance model, prepared, and alpha."""
-        appearance = _settings.appearance(self.appearance, self.preset)
+        appearance = _settings.appearance(self._appearances()[0], self.preset)
         return appearance.prepare(problem.corpus, rng, self.n_jobs), alpha
 
     def _learn(self, problem: Problem, appearance: Appearance, alpha: np.ndarray) -> Learned:
@@ -338,7 +338,7 @@ class MIM(BaseEstimator):
         self.alpha_, self.metrics_ = alpha, list(corpus.layout.distances)
         self.energies_ = learned.energies
         self.graph_ = TrainingGraph.of(problem, learned)
-        sharpness = self.predictor_.sharpness(corpus)
+        sharpness = self.predictor_.sharpness
         self.segmentations_ = pipeline.paint(
             photos, corpus, learned.labelling, sharpness, given.drawn, self.n_jobs
         )

@@ -28,7 +28,7 @@ from .graph import Linking
 from .io import atomic_write
 from .learning.method import Method
 from .learning.prediction import Predictor, Reference
-from .learning.search import Trace
+from .learning.ucb import Trace
 from .mim import MIM
 from .pipeline import Pipeline, backbone_for
 from .segmentation import Segmentations
@@ -44,7 +44,8 @@ _PARTS = {
         *(Predictor, Reference, Method, Linking, Linear, Trace, Segmentations, PackedMap),
         *(appearance.TagLoss, appearance.TagModel, appearance.TagPrior),
         *(appearance.SoftmaxAppearance, appearance.ForestAppearance),
-        appearance.HistogramAppearance,
+        *(appearance.HistogramAppearance, appearance.NoAppearance),
+        *(appearance.ActivationLoss, appearance.ActivationMaps),
     )
 }
 _FITTED = ("pipeline_", "predictor_", "tags_", "background_", "alpha_", "metrics_", "energies_")

@@ -93,7 +93,7 @@ class Pipeline:
         photos: Photos,
         corpus: Corpus,
         labelling: Labelling,
-        sharpness: np.ndarray,
+        sharpness: float,
         drawn: list[PackedMap | None],
         n_jobs: int | None,
     ) -> Segmentations:

@@ -18,7 +18,7 @@ from .io.masks import resize_mask, values_in
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .learning.search import Trace
+    from .learning.ucb import Trace
     from .metrics import Scores
 
 __all__ = ["colourise", "confusion", "masks", "neighbours", "overlay", "regions", "search_trace"]
@@ -175,7 +175,7 @@ def neighbours(
     row, column = (np.multiply((y, x), own.superpixels.shape) // own.size).astype(int)
     superpixel = int(own.superpixels[row, column])
     links = [(image, superpixel, None), *model.neighbours(image, superpixel)[:n]]
-    figure, axes = _grid(1, len(links), 1.7, 2.1)
+    figure, axes = _grid(1, len(links), 1.7, 2.3)
     for cell, (i, node, weight) in zip(axes[0], links, strict=True):
         result = model.segmentations_[i]
         note = "this superpixel" if weight is None else f"photo {i}, weight {weight:.2g}"

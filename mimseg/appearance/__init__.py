@@ -1,6 +1,7 @@
 """Descriptors and labels to unary costs; the image-level prior."""
 
-from .base import Appearance
+from .activation import ActivationLoss, ActivationMaps
+from .base import Appearance, NoAppearance
 from .classifier import ClassifierAppearance
 from .constraints import Constraints
 from .counts import ForestAppearance, HistogramAppearance
@@ -10,7 +11,10 @@ from .softmax import SoftmaxAppearance
 from .tags import TagLoss, TagModel
 
 __all__ = [
+    "ActivationLoss",
+    "ActivationMaps",
     "Appearance",
+    "NoAppearance",
     "ClassifierAppearance",
     "Constraints",
     "ForestAppearance",

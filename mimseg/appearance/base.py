@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +46,27 @@ class Appearance(ABC):
         """Return `scores` at the entries of an (N, C) pattern alone."""
         pieces = blocks(len(codes), BLOCK_ROWS)
         return at_entries(lambda rows: self.scores(codes[rows]), pieces, pattern, n_jobs)
+
+
+@dataclass
+class NoAppearance(Appearance):
+    """Finds every class equally likely, for baselines that do without an appearance model."""
+
+    n_classes: int = 1
+
+    def fit(
+        self,
+        codes: np.ndarray,
+        weights: sparse.csr_array,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+    ) -> Self:
+        """Note the number of classes."""
+        return replace(self, n_classes=weights.shape[1])
+
+    def scores(self, codes: np.ndarray) -> np.ndarray:
+        """Return (n, C) zeros."""
+        return np.zeros((len(codes), self.n_classes), np.float32)
 
 
 def at_entries(

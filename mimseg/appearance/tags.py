@@ -19,6 +19,8 @@ from .linear import Batch, Linear, softmax
 
 _BATCH_IMAGES = 8
 _BLOCK_IMAGES = 16
+_BACKGROUND_PULL = 4.0
+_DRAWN_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,44 +42,32 @@ class TagLoss:
         AdamW's weight decay, and its steps over the square root of the number of images.
     """
 
-    power: float = 3.0
-    coverage: float = 1.0
+    power: float = 1.75
+    coverage: float = 0.7
     rarity: float = 0.25
     centring: float = 0.3
-    decay: float = 3.0
+    decay: float = 2.0
     effort: float = 12.0
-    drawn: float = 0.3
-    background: float = 1.0
 
-
-@dataclass
-class TagModel:
-    """A softmax over the local descriptors of superpixels, fitted to the tag loss."""
-
-    linear: Linear
-    centring: float
-
-    @classmethod
     def fit(
-        cls,
+        self,
         corpus: Corpus,
         constraints: Constraints,
-        loss: TagLoss,
         rng: np.random.Generator,
         n_jobs: int | None = -1,
     ) -> "TagModel":
         """Learn from the constraints on a corpus."""
         tags, offsets, n_local = constraints.tags, corpus.offsets, corpus.layout.n_local
         informative = np.flatnonzero(tags.any(axis=1))
-        rarities = (tags[informative].mean(axis=0) + 1e-3) ** -loss.rarity
+        rarities = (tags[informative].mean(axis=0) + 1e-3) ** -self.rarity
         rarities /= np.average(rarities, weights=tags.sum(axis=0))
         if constraints.background >= 0:
-            rarities[constraints.background] *= loss.background
-        pulls = loss.coverage * tags * rarities / np.maximum(tags.sum(axis=1, keepdims=True), 1)
+            rarities[constraints.background] *= _BACKGROUND_PULL
+        pulls = self.coverage * tags * rarities / np.maximum(tags.sum(axis=1, keepdims=True), 1)
         pulls = pulls.T.astype(np.float32)
         # A few drawn points would be lost among the other superpixels.
         drawn_share = (corpus.pooling @ constraints.drawn)[corpus.image_of]
-        boost = constraints.drawn * loss.drawn / (drawn_share + 1e-9)
+        boost = constraints.drawn * _DRAWN_WEIGHT / (drawn_share + 1e-9)
         weights = corpus.areas * (1 + boost).astype(np.float32)
 
         def draw(rng: np.random.Generator) -> Batch:
@@ -87,28 +77,36 @@ class TagModel:
             allowed, areas = constraints.allowed[rows].T.toarray("C"), corpus.areas[rows]
 
             def gradient(scores: np.ndarray) -> np.ndarray:
-                scores -= loss.centring * _image_sums(scores * areas, bounds)
+                scores -= self.centring * image_sums(scores * areas, bounds)
                 probabilities = softmax(scores)
                 possible = probabilities * allowed
                 targets = possible * (weights[rows] / possible.sum(axis=0))
-                shares = possible**loss.power * areas
+                shares = possible**self.power * areas
                 pull = np.repeat(pulls[:, images], np.diff(bounds), axis=1)
-                targets += pull * shares / (_image_sums(shares, bounds) + 1e-30)
+                targets += pull * shares / (image_sums(shares, bounds) + 1e-30)
                 errors = probabilities * targets.sum(axis=0) - targets
-                return errors - loss.centring * areas * _image_sums(errors, bounds)
+                return errors - self.centring * areas * image_sums(errors, bounds)
 
             return corpus.descriptors[rows, :n_local], gradient
 
         start = Linear.zeros(corpus, n_local, tags.shape[1])
-        n_steps = max(120, round(loss.effort * len(informative) ** 0.5))
-        return cls(start.descend(draw, n_steps, loss.decay, rng, n_jobs), loss.centring)
+        n_steps = max(120, round(self.effort * len(informative) ** 0.5))
+        return TagModel(start.descend(draw, n_steps, self.decay, rng, n_jobs), self.centring)
+
+
+@dataclass
+class TagModel:
+    """A softmax over the local descriptors of superpixels, from `TagLoss.fit`."""
+
+    linear: Linear
+    centring: float
 
     def scores(self, corpus: Corpus, images: slice) -> np.ndarray:
         """Return (n, C) log-probabilities, up to a constant, for a run of images."""
         bounds = corpus.offsets[images.start : images.stop + 1]
         rows = slice(bounds[0], bounds[-1])
         scores = self.linear(corpus.descriptors[rows])
-        scores -= self.centring * _image_sums(scores * corpus.areas[rows], bounds - bounds[0])
+        scores -= self.centring * image_sums(scores * corpus.areas[rows], bounds - bounds[0])
         return scores.T
 
     def scores_at(
@@ -128,6 +126,6 @@ class TagModel:
         return np.mean(means, axis=0)
 
 
-def _image_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def image_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Replace each column of (C, n) values with the sum over its image."""
     return np.repeat(np.add.reduceat(values, bounds[:-1], axis=1), np.diff(bounds), axis=1)

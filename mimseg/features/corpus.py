@@ -151,11 +151,6 @@ class Corpus:
         return owners(self.offsets)
 
     @cached_property
-    def relative_areas(self) -> np.ndarray:
-        """Each superpixel's area over the mean area in its image, (N,)."""
-        return self.areas * np.diff(self.offsets).astype(np.float32)[self.image_of]
-
-    @cached_property
     def pooling(self) -> sparse.csr_array:
         """The (n_images, N) matrix that averages over each image by area."""
         return sparse.csr_array((self.areas, np.arange(len(self.areas)), self.offsets))

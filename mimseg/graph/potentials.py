@@ -25,17 +25,17 @@ class Linking:
     within, between : float
         The total weight of a superpixel's edges of each kind, on average. Every metric is scaled
         to these, so that one alpha means the same for all metrics and collections.
-    by_length : bool
-        Whether an edge within an image is also weighted by the length of the shared boundary.
+    sharpened : bool
+        Whether an edge within an image weighs ``length * (1 - D) ** 3``, for a shared boundary of
+        that length, in place of ``1 - D``.
     """
 
     k: int = 3
     p: int = 1
     recall: float = 0.9
-    within: float = 2.0
+    within: float = 3.0
     between: float = 1.0
-    by_length: bool = True
-    contrast: float = 0.0
+    sharpened: bool = True
 
 
 @dataclass
@@ -128,9 +128,7 @@ def within_weights(corpus: Corpus, linking: Linking, n_jobs: int | None = -1) ->
             row[edges] = _similarities(*block[corpus.edges[edges].T], distance)
 
     thread_map(weigh, blocks(len(corpus.edges), _BLOCK_EDGES), n_jobs)
-    if linking.contrast:
-        weights **= linking.contrast
-    return weights * corpus.lengths if linking.by_length else weights
+    return weights * weights * weights * corpus.lengths if linking.sharpened else weights
 
 
 def _similarities(first: np.ndarray, second: np.ndarray, distance: str) -> np.ndarray:

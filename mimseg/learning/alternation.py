@@ -60,13 +60,12 @@ class Problem:
         prior, likely = TagPrior.fit(
             corpus.image_descriptors, tags, constraints.complete, rng, n_jobs
         )
-        likely[tags] = 1
-        prior_costs = -method.prior_weight * np.log(likely + 1e-9)
+        prior_costs = -method.prior_weight * np.log(np.maximum(likely, tags) + 1e-9)
         tag_model, tag_costs = None, np.zeros(len(labels), np.float32)
         if method.tag_loss and tags.any():
-            tag_model = TagModel.fit(corpus, constraints, method.tag_loss, rng, n_jobs)
+            tag_model = method.tag_loss.fit(corpus, constraints, rng, n_jobs)
             with serial_blas():
-                tag_costs += method.tau * np.log(tag_model.frequencies(corpus))[labels]
+                tag_costs += method.training_balance * np.log(tag_model.frequencies(corpus))[labels]
             tag_costs -= tag_model.scores_at(corpus, constraints.allowed, n_jobs)
         prior_costs = prior_costs[corpus.image_of[constraints.rows], labels]
         seed = int(rng.integers(2**32))
@@ -91,16 +90,11 @@ class Problem:
         """The graph of the training energy."""
         return Field(self.constraints.allowed, self.potentials.edges, self.method.solver)
 
-    @cached_property
-    def importance(self) -> np.ndarray:
-        """The weight of each superpixel's unary costs, (N,)."""
-        return self.corpus.relative_areas**self.method.area_power
-
-    def unary(self, scores: np.ndarray | None) -> np.ndarray:
-        """Return the costs of the allowed labels, given the appearance model's scores, if any."""
-        mix = self.method.training_mix
-        costs = self.tag_costs if scores is None else mix * self.tag_costs - (1 - mix) * scores
-        return (costs + self.prior_costs) * self.importance[self.constraints.rows]
+    def unary(self, likelihoods: np.ndarray, targets: sparse.csr_array) -> np.ndarray:
+        """Return the costs of the allowed labels, from an appearance model fitted to `targets`."""
+        mix, bias = self.method.training_mix, 1 - self.method.training_balance
+        scores = likelihoods + bias * np.log(targets.sum(axis=0) + 0.02)[targets.indices]
+        return mix * self.tag_costs - (1 - mix) * scores + self.prior_costs
 
     def targets(self, labelling: Labelling, alpha: np.ndarray) -> sparse.csr_array:
         """Return each superpixel's area times its label, soft or hard, as (N, C)."""
@@ -108,7 +102,7 @@ class Problem:
         if sharpness is None:
             beliefs = constraints.allowed.indices == labelling.labels[constraints.rows]
         else:
-            beliefs = labelling.beliefs(sharpness / alpha[0] / self.importance).data
+            beliefs = labelling.beliefs(sharpness / alpha[0]).data
         return constraints.matrix(beliefs * self.corpus.areas[constraints.rows])
 
 
@@ -159,15 +153,16 @@ def learn(
     rng, allowed = np.random.default_rng(problem.seed), problem.constraints.allowed
     weights = problem.potentials.weights((1 - alpha[0]) * alpha[1:])
     if problem.tag_model:
-        costs = alpha[0] * problem.unary(None)
+        costs = alpha[0] * (problem.tag_costs + problem.prior_costs)
         labelling = problem.field.minimise(costs, weights)
     else:
         costs = rng.random(allowed.nnz, np.float32)
         labelling = problem.field.minimise(costs, 0 * weights)
     energies = []
     for _ in range(problem.method.n_rounds):
-        appearance = appearance.fit(codes, problem.targets(labelling, alpha), rng, n_jobs)
-        costs = alpha[0] * problem.unary(appearance.scores_at(codes, allowed, n_jobs))
+        targets = problem.targets(labelling, alpha)
+        appearance = appearance.fit(codes, targets, rng, n_jobs)
+        costs = alpha[0] * problem.unary(appearance.scores_at(codes, allowed, n_jobs), targets)
         labelling = problem.field.minimise(costs, weights, labelling.labels)
         energies.append(labelling.energy)
         on_round(labelling.energy)

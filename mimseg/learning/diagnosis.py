@@ -4,67 +4,85 @@ from collections import defaultdict
 
 import numpy as np
 
+from .._parallel import serial_blas
 from ..appearance import TagPrior
+from ..appearance.linear import Linear
 from ..features import Corpus
+from ..features.vocabulary import Projection
 from ..graph import nearest_in_other_images
 from .supervision import Supervision
 
-_SAMPLED_ROWS = 12_000
-_NEIGHBOURS = 3
-_UNEXPLAINED = 0.3
-_UNTAGGED_IMAGES = 0.01
+_SAMPLED_IMAGES, _SAMPLED_ROWS = 300, 6000
+_BORDER = 0.42  # distance from the centre, as a share of the sides
+_UNTAGGED_PHOTOS = 0.01
+_ENOUGH_PHOTOS = 100
+# The rate of strange matches that tells of background: where most photos have a single tag, and
+# otherwise, with classical and with pretrained features, which match by chance more and less often.
+_LONE_TAG_RATE, _CLASSICAL_RATE, _PRETRAINED_RATE = 0.1, 0.73, 0.42
 _FORGOTTEN = 0.5
 _MAX_NAMED = 8
 
 
-def unexplained_share(
+def strange_matches(
     corpus: Corpus, tags: np.ndarray, rng: np.random.Generator, n_jobs: int | None = -1
 ) -> float:
-    """Measure how often regions look most like regions of images that share no tag with theirs.
-
-    Only the closer half of the matches count, since the rest are noise under weak features.
+    """Measure how often border regions look most like regions of photos that share no tag.
 
     Returns
     -------
     float
-        0 if it never happens, and 1 if it happens as often as for images picked at random.
+        0 if that never happens, and 1 if it is as common as for photos picked at random.
     """
-    tagged = rng.permutation(np.flatnonzero(tags.any(axis=1)))
-    n_images = np.searchsorted(np.cumsum(np.diff(corpus.offsets)[tagged]), 3 * _SAMPLED_ROWS) + 1
-    images = np.sort(tagged[:n_images])
-    rows = np.sort(rng.permutation(corpus.rows(images))[:_SAMPLED_ROWS])
-    image_of = np.searchsorted(images, corpus.image_of[rows])
+    images = np.sort(rng.permutation(np.flatnonzero(tags.any(axis=1)))[:_SAMPLED_IMAGES])
+    if len(images) < 2:
+        return 0.0
     table = tags[images].astype(np.float32)
     strangers = table @ table.T == 0
-    if not strangers.any():
+    if strangers.mean() < 0.1:
         return 0.0
-    metric, distance = next(iter(corpus.layout.distances.items()))
-    vectors = corpus.layout.vectors(corpus.descriptors[rows], metric)
-    offsets = np.searchsorted(image_of, np.arange(len(images) + 1))
-    nearest, distances = nearest_in_other_images(
-        vectors, offsets, None, _NEIGHBOURS, 1, distance, rng, n_jobs, recall=0.8
+    rows = np.sort(rng.permutation(corpus.rows(images))[:_SAMPLED_ROWS])
+    own = np.searchsorted(images, corpus.image_of[rows])
+    offsets = np.searchsorted(own, np.arange(len(images) + 1))
+    local, n_shape = (
+        corpus.descriptors[rows, : corpus.layout.n_local],
+        corpus.layout.blocks["shape"][1],
     )
-    close = (nearest >= 0) & (distances <= np.median(distances))
-    own, other = image_of[np.nonzero(close)[0]], image_of[nearest[close]]
-    chance = strangers.sum(axis=1)[own] / (len(images) - 1)
-    return float(strangers[own, other].sum() / (chance.sum() + 1e-9))
+    standard = Linear.zeros(corpus, corpus.layout.n_local, 1)
+    looks = ((local - standard.mean) * standard.scale)[:, n_shape:]
+    with serial_blas():
+        looks = Projection.fit(looks[::2], 48, whiten=0.25)(looks)
+    nearest, _ = nearest_in_other_images(
+        looks, offsets, None, 3, 1, "cosine", rng, n_jobs, recall=0.8
+    )
+    weights = (corpus.areas[rows] * (local[:, 2] > _BORDER))[:, None] * (nearest >= 0)
+    chance = strangers.sum(axis=1, keepdims=True)[own] / (len(images) - 1)
+    strange = strangers[own[:, None], own[nearest]]
+    return float((weights * strange).sum() / ((weights * chance).sum() + 1e-9))
 
 
 def needs_background(
     corpus: Corpus,
-    tags: np.ndarray,
-    complete: np.ndarray,
+    given: Supervision,
+    pretrained: bool,
     rng: np.random.Generator,
     n_jobs: int | None = -1,
 ) -> tuple[bool, str]:
-    """Decide whether the (n_images, C) tags leave much of the photos unnamed, and say why."""
-    n_empty = int((complete & ~tags.any(axis=1)).sum())
-    if n_empty > _UNTAGGED_IMAGES * complete.sum():
+    """Decide whether the annotations leave much of the photos unnamed, and say why."""
+    counts = given.tags[given.complete].sum(axis=1)
+    if given.named_background >= 0:
+        return True, "the annotations name it"
+    if (n_empty := (counts == 0).sum()) > _UNTAGGED_PHOTOS * len(counts):
         return True, f"{n_empty} of the photos have none of the classes"
-    share = unexplained_share(corpus, tags, rng, n_jobs)
-    return share > _UNEXPLAINED, (
-        f"regions match photos with none of their tags at {share:.0%} of the chance rate, "
-        f"against a threshold of {_UNEXPLAINED:.0%}"
+    if given.boxes_leave_gaps:
+        return True, "the boxes leave much of their photos uncovered"
+    lone = (counts == 1).sum() > len(counts) / 2
+    if not lone and len(counts) < _ENOUGH_PHOTOS:
+        return False, "most photos have several tags"
+    rate = strange_matches(corpus, given.tags & given.complete[:, None], rng, n_jobs)
+    limit = _LONE_TAG_RATE if lone else _PRETRAINED_RATE if pretrained else _CLASSICAL_RATE
+    return rate > limit, (
+        f"most photos have {'one tag' if lone else 'several tags'}, and their borders match photos "
+        f"with other tags at {rate:.0%} of the chance rate (the threshold is {limit:.0%})"
     )
 
 

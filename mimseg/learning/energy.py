@@ -34,11 +34,10 @@ class Labelling:
         costs = sparse.vstack([part.costs for part in parts], format="csr")
         return cls(labels, costs, sum(part.energy for part in parts))
 
-    def beliefs(self, sharpness: float | np.ndarray) -> sparse.csr_array:
+    def beliefs(self, sharpness: float) -> sparse.csr_array:
         """Return (N, C) probabilities, in proportion to ``exp(-sharpness * costs)``."""
         beliefs, sizes = self.costs.copy(), np.diff(self.costs.indptr)
-        scale = np.repeat(np.broadcast_to(np.float32(sharpness), sizes.shape), sizes)
-        beliefs.data = np.exp(-np.minimum(scale * beliefs.data, 30))
+        beliefs.data = np.exp(-np.minimum(np.float32(sharpness) * beliefs.data, 30))
         beliefs.data /= np.repeat(np.add.reduceat(beliefs.data, beliefs.indptr[:-1]), sizes)
         return beliefs
 

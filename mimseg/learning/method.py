@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..appearance import TagLoss
+from ..appearance import ActivationLoss, TagLoss
 from ..graph import Linking
 
 
@@ -12,7 +12,7 @@ class Method:
 
     Attributes
     ----------
-    tag_loss : TagLoss or None
+    tag_loss : TagLoss, ActivationLoss or None
         How the tag model is learned. Without one, the labels start at random.
     linking : Linking
     n_rounds : int
@@ -20,8 +20,8 @@ class Method:
         The inverse temperature of the soft labels that appearance is fitted to. None: hard labels.
     training_mix, prediction_mix : float
         The share of the tag model in the unary costs; the appearance model has the rest.
-    area_power : float
-        Unary costs are weighted by a superpixel's relative area to this power.
+    training_balance : float
+        As `balance`, for the training masks.
     prior_weight : float
         Of the image-level prior.
     balance : float
@@ -33,21 +33,18 @@ class Method:
     solver : {"native", "pygco"}
     """
 
-    tag_loss: TagLoss | None = field(default_factory=TagLoss)
+    tag_loss: TagLoss | ActivationLoss | None = field(default_factory=TagLoss)
     linking: Linking = field(default_factory=Linking)
     n_rounds: int = 5
-    sharpness: float | None = 2.0
-    training_mix: float = 0.8
+    sharpness: float | None = 1.5
+    training_mix: float = 0.6
     prediction_mix: float = 0.3
-    area_power: float = 0.5
+    training_balance: float = 1.0
     prior_weight: float = 1.0
-    balance: float = 0.7
+    balance: float = 0.8
     n_retrieved: int = 8
     calibration: float = 0.5
     solver: str = "native"
-    tau: float = 1.0
-    link_gain: float = 1.0
-    test_gain: float = 1.0
 
     def shortened(self) -> "Method":
         """Return the method as the search runs it: after the tag model's start, one round tells."""
@@ -55,12 +52,40 @@ class Method:
 
 
 CLASSICAL = Method()
-PRETRAINED = Method(tag_loss=TagLoss(power=4, decay=20))
+PRETRAINED = Method(
+    tag_loss=TagLoss(power=3, decay=10, rarity=0.4),
+    linking=Linking(within=1.5, between=1.5),
+    sharpness=3.0,
+    training_mix=0.7,
+    training_balance=0.8,
+    prior_weight=0.5,
+    balance=0.1,
+    n_retrieved=16,
+)
+# No image is without background, so only a bias towards it keeps the objects from spreading.
+CLASSICAL_OBJECTS = Method(tag_loss=TagLoss(power=2, decay=5), training_balance=0.5, balance=0.3)
+PRETRAINED_OBJECTS = replace(
+    PRETRAINED,
+    tag_loss=TagLoss(power=3, coverage=0.5, decay=10, rarity=0.4, centring=0.7),
+    linking=Linking(within=3, between=1.5),
+    training_mix=0.5,
+    training_balance=0,
+    balance=0,
+)
 PAPER = Method(
     tag_loss=None,
-    linking=Linking(k=5, p=2, by_length=False),
+    linking=Linking(k=5, p=2, within=2, between=2, sharpened=False),
     sharpness=None,
     training_mix=0,
     prediction_mix=0,
-    area_power=0,
+    balance=0.5,
 )
+
+
+def preset(name: str | None, pretrained: bool, background: bool) -> Method:
+    """Return the method that suits the features, and whether there is a background class."""
+    if name == "paper":
+        return PAPER
+    if pretrained:
+        return PRETRAINED_OBJECTS if background else PRETRAINED
+    return CLASSICAL_OBJECTS if background else CLASSICAL

@@ -112,7 +112,7 @@ class Reference:
                 *queries, *known_ones, retrieved, k, linking.p, distance, n_jobs
             )
             # In training, a superpixel has as many links coming in as going out.
-            similarities[m] = 2 * method.link_gain * self.scales[m, 1] * (1 - distances)
+            similarities[m] = 2 * self.scales[m, 1] * (1 - distances)
         within = self.scales[:, :1] * within_weights(corpus, linking, n_jobs)
         return Evidence(costs, within, nearest, similarities)
 
@@ -168,12 +168,12 @@ class Predictor:
             pieces = blocks(len(codes), 2048)
             scores = thread_map(lambda rows: self.appearance.scores(codes[rows]), pieces, n_jobs)
             costs -= (1 - method.prediction_mix) * np.concatenate(scores)
-        costs *= alpha[0] * corpus.relative_areas[:, None] ** method.area_power
+        costs *= alpha[0]
         mixture = (1 - alpha[0]) * alpha[1:]
         cells = self.labels[evidence.nearest] + costs.shape[1] * np.arange(len(costs))[:, None]
         votes = mixture[:, None, None] * evidence.similarities
         costs -= np.bincount(cells.ravel(), votes.ravel(), costs.size).reshape(costs.shape)
-        return costs, method.test_gain * np.einsum("k,ke->e", mixture, evidence.within)
+        return costs, np.einsum("k,ke->e", mixture, evidence.within)
 
     def label(
         self, costs: np.ndarray, possible: np.ndarray, edges: np.ndarray, weights: np.ndarray
@@ -212,7 +212,7 @@ class Predictor:
 
         return Labelling.join(thread_map(one, range(len(corpus)), n_jobs))
 
-    def sharpness(self, corpus: Corpus) -> np.ndarray:
-        """Return what turns each superpixel's costs into calibrated log-probabilities, (N,)."""
-        method = self.reference.method
-        return method.calibration / self.alpha[0] / corpus.relative_areas**method.area_power
+    @property
+    def sharpness(self) -> float:
+        """What turns the costs of a labelling into calibrated log-probabilities."""
+        return self.reference.method.calibration / self.alpha[0]

@@ -113,6 +113,16 @@ class Supervision:
         """The images that have boxes or drawn labels."""
         return [i for i, drawn in enumerate(self.drawn) if drawn or len(self.boxes[i])]
 
+    @property
+    def boxes_leave_gaps(self) -> bool:
+        """Whether, in most images whose tags are all boxed, the boxes cover under 70%."""
+        covered = [
+            np.prod(boxes[:, 3:] - boxes[:, 1:3], axis=1).sum()
+            for boxes, tags, complete in zip(self.boxes, self.tags, self.complete, strict=True)
+            if complete and len(boxes) and len(np.unique(boxes[:, 0])) == tags.sum()
+        ]
+        return bool(covered) and bool(np.median(covered) < 0.7)
+
     def with_background(self) -> "Supervision":
         """Let every image contain background, which becomes the last class if it is not one yet."""
         if self.named_background < 0:

@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -37,12 +36,6 @@ class Trace:
     def best(self) -> int:
         """The index of the highest score; the earliest, among equals."""
         return int(self.scores.argmax())
-
-    def plot(self, **options: Any) -> Any:
-        """Draw the scores with `mimseg.plot.search_trace`."""
-        from ..plot import search_trace
-
-        return search_trace(self, **options)
 
 
 def to_alpha(point: np.ndarray) -> np.ndarray:
