@@ -6,9 +6,12 @@ import json
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from ..io import Exporter
 
 FOLDER, OUTPUT, MODEL = "Reading the folder", "Output", "Model"
 
@@ -128,10 +131,22 @@ def check_output(path: Path, inputs: Any) -> None:
         raise OSError(f"{path} cannot be written: {error.strerror}") from None
 
 
+def exporter(
+    folder: Path, names: list[str], images: Any, also: Also, inputs: Any, overwrite: bool
+) -> "Exporter":
+    """Return what writes the masks, having checked that it can."""
+    from ..io import Exporter
+
+    formats = ["masks", *(also or ())]
+    writer = Exporter(folder, names, images, formats, inputs=inputs, overwrite=overwrite)
+    check_output(folder / writer.targets[-1], inputs)
+    return writer
+
+
 def load_model(path: Path, jobs: int, quiet: bool) -> Any:
     """Load a model, to be run with this command's settings."""
     import mimseg
 
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: the model file comes first, then the photos")
-    return mimseg.load(path).set_params(n_jobs=jobs, verbose=not quiet)
+    return mimseg.load(path, n_jobs=jobs, verbose=not quiet)

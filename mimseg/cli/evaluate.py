@@ -57,7 +57,7 @@ def evaluate(
             f"and {data.classes[:5]} are true. Name the true ones with --classes or --synonyms."
         )
     scores = mimseg.metrics.evaluate(
-        masks, data.masks, classes, data.classes, boundary=True, n_jobs=jobs
+        masks, data.masks or (), classes, data.classes, boundary=True, n_jobs=jobs
     )
     shared.finish(
         as_json,

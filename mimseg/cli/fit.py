@@ -82,23 +82,14 @@ def fit(
     if max_seconds is not None and method is Method.mim:
         raise ValueError("--max-seconds limits the search, which --method mim does not make")
     data = mimseg.load_dataset(photos, **reading, n_jobs=jobs)
-    files, exporter = [output, *filter(None, [report])], None
-    inputs = data.files
+    outputs, exporter = [output, *filter(None, [report])], None
     if masks_out is not None:
-        formats = ["masks", *(also or ())]
-        exporter = mimseg.io.Exporter(
-            masks_out, data.names, data.images, formats, inputs=inputs, overwrite=overwrite
-        )
-        files += [masks_out / exporter.targets[-1]]
-    for path in files:
-        shared.check_output(path, inputs)
-    others = (
-        [masks_out, *(masks_out / name for name in exporter.targets)]
-        if exporter and masks_out
-        else []
-    )
-    paths = [path.resolve() for path in (output, report, *others) if path]
-    if len(set(paths)) < len(paths):
+        exporter = shared.exporter(masks_out, data.names, data.images, also, data.files, overwrite)
+    for path in outputs:
+        shared.check_output(path, data.files)
+    if exporter:
+        outputs += [exporter.folder / name for name in ("", *exporter.targets)]
+    if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError("two outputs have the same name")
 
     annotations = {} if tags_only else data.annotations
@@ -108,7 +99,7 @@ def fit(
     model = (mimseg.GMIM if method is Method.gmim else mimseg.MIM)(
         features=features,
         preset=preset,
-        background={"auto": "auto", "yes": True, "no": False}[background],
+        background="auto" if background is Background.auto else background is Background.yes,
         missing_tags=missing_tags,
         cache_dir=cache_dir,
         n_jobs=jobs,
@@ -121,7 +112,9 @@ def fit(
     if exporter:
         exporter.write(model.masks_, model.classes_, n_jobs=jobs, verbose=not quiet)
     if report:
-        mimseg.report.write_report(report, model, data, training=True, score=tags_only)
+        from ..report import write_report
+
+        write_report(report, model, data, training=True, score=tags_only)
 
     classes, seconds = model.classes_.tolist(), time.perf_counter() - start
     written = {"model": output, "masks": masks_out, "report": report}

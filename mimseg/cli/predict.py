@@ -32,16 +32,13 @@ def predict(
         names, paths = _collect(photos)
         images: Any = paths
     elif len(photos) == 1:
-        named = reading["annotations"] is not True and reading["annotations"]
-        data = mimseg.load_dataset(photos[0], **reading | {"annotations": named}, n_jobs=jobs)
+        if reading["annotations"] is True:  # true masks in the folder are not a hint
+            reading["annotations"] = False
+        data = mimseg.load_dataset(photos[0], **reading, n_jobs=jobs)
         names, images, tags, inputs = data.names, data.images, data.tags, [model, *data.files]
     else:
         raise ValueError("with --tags, give one folder of photos")
-    formats = ["masks", *(also or ())]
-    exporter = mimseg.io.Exporter(
-        output, names, images, formats, inputs=inputs, overwrite=overwrite
-    )
-    shared.check_output(output / exporter.targets[-1], inputs)
+    exporter = shared.exporter(output, names, images, also, inputs, overwrite)
     masks = fitted.predict(images, tags=tags)
     exporter.write(masks, fitted.classes_, n_jobs=jobs, verbose=not quiet)
     files = {name: output / target for name, target in zip(names, exporter.targets, strict=False)}

@@ -25,6 +25,7 @@ def report(
 ) -> None:
     """Write one HTML page that shows what a model makes of a folder, and what to do next."""
     from ..datasets.folder import NoTagsError
+    from ..report import write_report
 
     fitted = shared.load_model(model, jobs, quiet)
     try:
@@ -32,5 +33,5 @@ def report(
     except NoTagsError:
         data = mimseg.load_dataset(photos, tags=False)
     shared.check_output(output, [model, *data.files])
-    mimseg.report.write_report(output, fitted, data)
+    write_report(output, fitted, data)
     shared.finish(as_json, {"photos": len(data), "report": output}, f"Wrote the report to {output}")

@@ -241,7 +241,9 @@ def _read_masks(
                 return path
         if folder.name.startswith("SegmentationClass") and (folder.parent / "ImageSets").is_dir():
             return list_for(folder.parent) or VOC_CLASSES
-        return list_for(folder.parent) if folder.is_relative_to(top) and folder.name else None
+        # Tools put the list beside the folder of masks, which may be the one that was named.
+        inside = folder.parent.is_relative_to(top) or (folder == top != found.photos.root)
+        return list_for(folder.parent) if inside and folder.name else None
 
     given = Path(classes) if isinstance(classes, str | os.PathLike) else tuple(classes or ())
     groups = defaultdict(list)

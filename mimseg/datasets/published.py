@@ -8,6 +8,7 @@ import numpy as np
 from ..io import BACKGROUND, ImageFiles, LazySequence, check_mask, find_images, read_mask
 from ..io.files import PathLike, find_files, listing, read_all
 from ..io.masks import pack_colours, read_values, relabel
+from ..io.tags import Tags
 from .dataset import Dataset, tags_in
 
 # Horse and mountain have colours too, and count as void in the 21-class protocol.
@@ -154,7 +155,7 @@ def _from_masks(
     read: Callable[[Path], np.ndarray],
     classes: Sequence[str],
 ) -> Dataset:
-    def tags(path: Path) -> tuple[str, ...] | None:
+    def tags(path: Path) -> Tags:
         mask = check_mask(read(path), len(classes), str(path))
         return tuple(name for name in tags_in(mask, classes) if name != BACKGROUND)
 

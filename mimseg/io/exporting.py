@@ -69,6 +69,7 @@ class Exporter:
         self.folder, self.names, self.formats = Path(folder), list(map(str, names)), formats
         self._images: Any = images.paths if isinstance(images, ImageFiles) else images
         self._stems = _distinct_stems(self.names)
+        self._overwrite = overwrite
         self._written = manifest.read_manifest(self.folder)
         sources: Any = () if isinstance(self._images, LazySequence | None) else self._images
         self._check([*inputs, *filter(_is_path, sources)], overwrite)
@@ -83,7 +84,7 @@ class Exporter:
     def write(
         self,
         masks: Sequence[np.ndarray],
-        classes: Sequence[str],
+        classes: Iterable[str],
         *,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -100,10 +101,9 @@ class Exporter:
         if len(masks) != len(self.names):
             raise ValueError(f"there are {len(self.names)} names, but {len(masks)} masks")
         classes = [str(name) for name in classes]
+        if "masks" in self.formats:
+            self._write_classes(classes)
         try:
-            if "masks" in self.formats:
-                with self._file(_PER_FOLDER["masks"]) as path:
-                    path.write_text("".join(f"{name}\n" for name in classes), "utf-8")
             with progress("writing", len(masks), verbose) as advance:
 
                 def write_one(i: int) -> dict[str, Any]:
@@ -138,6 +138,22 @@ class Exporter:
             yield temporary
             fingerprint = manifest.digest(temporary)
         self._written[name] = fingerprint
+
+    def _write_classes(self, classes: list[str]) -> None:
+        name, text = _PER_FOLDER["masks"], "".join(f"{name}\n" for name in classes)
+        older = (self.folder / other for other in self._written.keys() - set(self.targets))
+        if (
+            not self._overwrite
+            and (self.folder / name).exists()
+            and (self.folder / name).read_text("utf-8") != text
+            and any(path.suffix == ".png" and path.exists() for path in older)
+        ):
+            raise FileExistsError(
+                f"{self.folder} holds masks of other photos with other classes, which a new "
+                f"{name} would misname. Write to another folder."
+            )
+        with self._file(name) as path:
+            path.write_text(text, "utf-8")
 
     def _write_json(self, name: str, content: Any) -> None:
         with self._file(name) as path:

@@ -17,7 +17,7 @@ from .._progress import progress
 from .._regions import confidences, extremes, spotlight
 from ..datasets import Dataset
 from ..io import atomic_write, load_photos, name_key, palette
-from ..io.files import PathLike
+from ..io.files import PathLike, natural_key
 from ..io.masks import resize_mask
 from ..metrics import Scores, evaluate
 
@@ -105,7 +105,7 @@ def write_report(
             "useful": useful.index(i) if i in useful else -1,
             **photos[i],
         }
-        for i in shown
+        for i in sorted(shown, key=lambda i: natural_key(data.names[i]))
     ]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"

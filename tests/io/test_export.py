@@ -118,6 +118,15 @@ def test_own_output_is_replaced_but_corrections_are_not(tmp_path):
     assert not io.read_mask(tmp_path / "a.png").any()
 
 
+def test_earlier_masks_keep_their_class_list(tmp_path):
+    io.export(tmp_path, ["a.jpg"], ONE, ["cat"])
+    io.export(tmp_path, ["b.jpg"], ONE, ["cat"])
+    with pytest.raises(FileExistsError, match="other classes"):
+        io.export(tmp_path, ["b.jpg"], ONE, ["dog"])
+    io.export(tmp_path, ["a.jpg", "b.jpg"], ONE * 2, ["dog"])
+    assert (tmp_path / "classes.txt").read_text() == "dog\n"
+
+
 def test_the_record_of_version_1_opens(tmp_path):
     empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
     (tmp_path / "a.png").touch()

@@ -1,0 +1,145 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+import mimseg
+from mimseg.cli import main
+from mimseg.datasets.example import save_example
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, scenes = (
+        tmp_path_factory.mktemp("cli"),
+        mimseg.datasets.make_scenes(44, 0, size=(72, 96)),
+    )
+    save_example(folder, scenes[4:], scenes[:4])
+    model = mimseg.MIM(random_state=0, verbose=False).fit(scenes.images[4:], scenes.tags[4:])
+    model.save(folder / "m.mimseg")
+    return folder
+
+
+@pytest.fixture
+def run(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MIMSEG_TRACEBACK", raising=False)
+
+    def run(line, code=0):
+        monkeypatch.setattr(sys, "argv", ["mimseg", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return json.loads(out) if "--json" in line else out + err
+
+    return run
+
+
+def test_fit_then_predict_then_evaluate(run, folder):
+    fitted = run(
+        "fit photos --tags tags.csv -o f.mimseg --masks-out f --also areas --method mim --json"
+    )
+    assert fitted["photos"] == len(list(folder.glob("f/*.png"))) == 40
+    assert (folder / "f/classes.txt").read_text().split() == fitted["classes"]
+    predicted = run("predict f.mimseg new_photos -o p --json")
+    assert mimseg.io.read_mask(predicted["masks"]["scene000.jpg"]).shape == (72, 96)
+    direct = run("evaluate f.mimseg new_photos --annotations truth --json")
+    assert direct == run("evaluate p new_photos --annotations truth --json")
+    assert direct["pixel_accuracy"] > 0.6
+
+
+def test_fit_says_what_it_learns_from(run, folder):
+    line = "fit new_photos --annotations truth -o g.mimseg --method mim --report g.html"
+    assert "Learning from the masks too" in run(line)
+    assert 'id="scores"' not in (folder / "g.html").read_text("utf-8")
+    assert "Learning from the masks" not in run(f"{line} --tags-only")
+    assert 'id="scores"' in (folder / "g.html").read_text("utf-8")
+
+
+def test_predict_takes_files_and_known_tags(run, folder):
+    both = run("predict m.mimseg photos/scene004.jpg new_photos/scene000.jpg -o two --json")
+    assert list(both["masks"]) == ["photos/scene004.jpg", "new_photos/scene000.jpg"]
+    (folder / "one.csv").write_text("scene000.jpg,sheep")
+    run("predict m.mimseg new_photos --tags one.csv -o told")
+    classes = (folder / "told/classes.txt").read_text().split()
+    assert {classes[i] for i in mimseg.io.read_mask("told/scene000.png").flat} <= {
+        "sheep",
+        "background",
+    }
+
+
+def test_report_needs_no_tags(run, folder):
+    run("report m.mimseg new_photos -o plain.html")
+    assert "scene003.jpg" in (folder / "plain.html").read_text("utf-8")
+
+
+def test_demo(run, folder, monkeypatch):
+    monkeypatch.setattr(mimseg, "GMIM", partial(mimseg.GMIM, n_candidates=3))
+    result = run("demo --scenes 24 -o demo.png --json")
+    assert result["training"]["pixel_accuracy"] > 0.6
+    assert mimseg.io.image_size(folder / "demo.png")[1] > 1000
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit nowhere", "is not a folder"),
+        ("fit photos", "Found no tags"),
+        ("fit photos --tags nothing.csv", "nothing.csv: no such file"),
+        ("fit photos --tags tags.csv -o tags.csv", "is an input"),
+        ("fit photos --tags tags.csv -o photos", "is a folder"),
+        ("fit photos --tags tags.csv -o tags.csv/m", "cannot be written"),
+        ("fit photos --tags tags.csv -o x --report x", "same name"),
+        ("fit photos --tags tags.csv --also coco", "--masks-out"),
+        ("fit photos --tags tags.csv --preset book", "preset"),
+        ("predict tags.csv photos -o x", "tags.csv"),
+        ("predict photos m.mimseg -o x", "model file comes first"),
+        ("predict m.mimseg tags.csv -o x", "not a picture"),
+        ("predict m.mimseg new_photos -o truth", "not written by mimseg"),
+        ("evaluate m.mimseg photos --tags tags.csv", "no true masks"),
+        ("report m.mimseg new_photos -o m.mimseg", "is an input"),
+        ("demo --scenes 8 --save-to photos", "not empty"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_changes_nothing(run, folder, line, message):
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    output = run(line, code=1)
+    assert message in output.partition("Error: ")[2]
+    assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_only_whole_files(run, folder, monkeypatch, interrupt):
+    write_mask, out = mimseg.io.exporting.write_mask, f"stopped{int(interrupt)}"
+
+    def interrupted(path, *arguments):
+        if any(folder.glob(f"{out}/scene*")):
+            path.write_bytes(b"half")
+            signal.raise_signal(interrupt)
+        write_mask(path, *arguments)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    with monkeypatch.context() as patch:
+        patch.setattr(mimseg.io.exporting, "write_mask", interrupted)
+        run(f"predict m.mimseg new_photos -o {out} -j 1", code=130)
+    signal.signal(signal.SIGINT, previous)
+    assert {p.name for p in (folder / out).iterdir()} == {
+        "scene000.png",
+        "classes.txt",
+        ".mimseg.json",
+    }
+    run(f"predict m.mimseg new_photos -o {out}")
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "mimseg.cli", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in done.stdout
+    assert "numpy" not in done.stderr
