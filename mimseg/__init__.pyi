@@ -1,5 +1,6 @@
 from . import appearance as appearance
 from . import baselines as baselines
+from . import benchmark as benchmark
 from . import datasets as datasets
 from . import features as features
 from . import graph as graph

@@ -48,7 +48,11 @@ class ClassActivationMaps(_WithoutAppearance):
     """
 
     def _method(self, background: bool) -> Method:
-        return replace(super()._method(background), tag_loss=ActivationLoss())
+        return replace(
+            super()._method(background),
+            tag_loss=ActivationLoss(),
+            balance=0.3 if self.balance is None else self.balance,
+        )
 
 
 class ImagePrior(_WithoutAppearance):

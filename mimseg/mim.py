@@ -270,13 +270,16 @@ class MIM(BaseEstimator):
 
     def _fit_pipeline(self, photos: Photos, rng: np.random.Generator) -> Pipeline:
         extractor: ClassicalFeatures | MapFeatures
+        steps: tuple[int, ...]
         if backbone := backbone_for(self.features, self.n_jobs):
-            extractor, n_superpixels = MapFeatures.fit(photos, rng, backbone, self.cache_dir), 250
+            extractor = MapFeatures.fit(photos, rng, backbone, self.cache_dir)
+            n_superpixels, steps = 250, (5, 3, 1)
         else:
-            extractor, n_superpixels = ClassicalFeatures.fit(photos, rng, self.n_jobs), 100
-        n_superpixels = self.n_superpixels or n_superpixels
+            extractor = ClassicalFeatures.fit(photos, rng, self.n_jobs)
+            n_superpixels, steps = 100, (2, 1)
+        cutting = self.segmenter, self.n_superpixels or n_superpixels
         return Pipeline(
-            extractor, self.segmenter, n_superpixels, [*self.metrics], self.max_side, self.refine
+            extractor, *cutting, [*self.metrics], self.max_side, steps if self.refine else ()
         )
 
     def _interpret(
@@ -332,7 +335,7 @@ class MIM(BaseEstimator):
     ) -> None:
         corpus = problem.corpus
         self.pipeline_ = pipeline
-        self.predictor_ = Predictor.of(problem, Reference.of(problem), learned, alpha)
+        self.predictor_ = Predictor.of(problem, Reference.of(problem, self.n_jobs), learned, alpha)
         self.classes_, self.tags_ = np.array(given.classes), problem.constraints.tags
         self.background_ = given.background >= 0
         self.alpha_, self.metrics_ = alpha, list(corpus.layout.distances)

@@ -51,7 +51,8 @@ class Pipeline:
     metrics : list of Metric
         The user's own.
     max_side : int
-    refine : bool
+    refinement : tuple of int
+        The steps of `mimseg.superpixels.refine`.
     """
 
     extractor: ClassicalFeatures | MapFeatures
@@ -59,7 +60,7 @@ class Pipeline:
     n_superpixels: int
     metrics: list[Metric] = field(default_factory=list)
     max_side: int = 384
-    refine: bool = True
+    refinement: tuple[int, ...] = ()
 
     def describe(
         self,
@@ -101,9 +102,11 @@ class Pipeline:
 
         def outline(image: int) -> PackedMap:
             labels = labelling.labels[corpus.offsets[image] : corpus.offsets[image + 1]]
-            if not self.refine or not np.ptp(labels):
+            if not self.refinement or not np.ptp(labels):
                 return corpus.superpixels[image]
-            return PackedMap.of(refine(photos[image], corpus.superpixels[image].unpack(), labels))
+            return PackedMap.of(
+                refine(photos[image], corpus.superpixels[image].unpack(), labels, self.refinement)
+            )
 
         maps = thread_map(outline, range(len(corpus)), n_jobs)
         labels, beliefs = labelling.labels.astype(np.int16), labelling.beliefs(sharpness)

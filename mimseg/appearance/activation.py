@@ -29,9 +29,9 @@ class ActivationLoss:
     """
 
     decay: float = 3.0
-    n_steps: int = 500
-    peak: float = 1.0
-    gain: float = 5.0
+    n_steps: int = 1500
+    peak: float = 0.5
+    gain: float = 3.0
 
     def fit(
         self,
@@ -47,7 +47,7 @@ class ActivationLoss:
         frequencies = tags[tagged].mean(axis=0).clip(1e-3, 1 - 1e-3)
         weights = np.where(tags, 1 - frequencies, frequencies).T.astype(np.float32)
 
-        def draw(rng: np.random.Generator) -> Batch:
+        def draw(rng: np.random.Generator, done: float) -> Batch:
             images = rng.choice(tagged, _BATCH_IMAGES)
             return means[images], lambda s: weights[:, images] * (expit(s) - tags[images].T)
 

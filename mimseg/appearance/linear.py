@@ -54,20 +54,23 @@ class Linear:
 
     def descend(
         self,
-        draw: Callable[[np.random.Generator], Batch],
+        draw: Callable[[np.random.Generator, float], Batch],
         n_steps: int,
         decay: float,
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> "Linear":
-        """Run AdamW on batches from `draw`, and return the mean of a few independent runs."""
+        """Run AdamW, and return the mean of a few independent runs.
+
+        `draw` gives each batch, from a generator and the share of the steps that are done.
+        """
         decays = np.append(np.full(len(self.mean), decay), 0).astype(np.float32)
 
         def run(rng: np.random.Generator) -> np.ndarray:
             model = replace(self, parameters=self.parameters.copy())
             momentum, variance = np.zeros((2, *self.parameters.shape), np.float32)
             for step in range(1, n_steps + 1):
-                gradient = model._gradient(*draw(rng))
+                gradient = model._gradient(*draw(rng, step / n_steps))
                 momentum += 0.1 * (gradient - momentum)
                 variance += (gradient * gradient - variance) / step
                 rate = _RATE * min(step / _WARM_UP, 1 - (step - 1) / n_steps)

@@ -49,7 +49,7 @@ class SoftmaxAppearance(Appearance):
         masses = balanced.sum(axis=1)
         cumulative = np.cumsum(masses, dtype=np.float64)
 
-        def draw(rng: np.random.Generator) -> Batch:
+        def draw(rng: np.random.Generator, done: float) -> Batch:
             marks = (np.arange(_BATCH) + rng.random(_BATCH)) * (cumulative[-1] / _BATCH)
             rows = np.searchsorted(cumulative, marks)
             targets = balanced[rows].toarray().T / masses[rows]

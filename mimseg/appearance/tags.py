@@ -21,6 +21,9 @@ _BATCH_IMAGES = 8
 _BLOCK_IMAGES = 16
 _BACKGROUND_PULL = 4.0
 _DRAWN_WEIGHT = 0.3
+# The power rises from 1 over this part of the steps. Tags that nearly always occur together then
+# part along the few images that tell them apart, and not along the noise of the first batches.
+_RAMP = (0.3, 0.6)
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,9 @@ class TagLoss:
         Of the mean that gives a tag its share of an image: 1 is the area, and infinity the peak.
     coverage : float
         The weight of that term.
-    rarity : float
-        A tag's term is weighed by its frequency to the minus this.
+    rarity, oversampling : float
+        A tag's term is weighed, and an image is drawn, by the frequency of its (rarest) tag to the
+        minus these.
     centring : float
         The part of an image's mean score that is taken from its superpixels' scores. It keeps the
         model from recognising the photo in place of the region.
@@ -44,7 +48,8 @@ class TagLoss:
 
     power: float = 1.75
     coverage: float = 0.7
-    rarity: float = 0.25
+    rarity: float = 0.0
+    oversampling: float = 0.0
     centring: float = 0.3
     decay: float = 2.0
     effort: float = 12.0
@@ -70,9 +75,15 @@ class TagLoss:
         boost = constraints.drawn * _DRAWN_WEIGHT / (drawn_share + 1e-9)
         weights = corpus.areas * (1 + boost).astype(np.float32)
 
-        def draw(rng: np.random.Generator) -> Batch:
-            images = rng.choice(informative, _BATCH_IMAGES)
+        chances = (
+            tags[informative] * (tags[informative].sum(axis=0) + 3.0) ** -self.oversampling
+        ).max(axis=1)
+        chances /= chances.sum()
+
+        def draw(rng: np.random.Generator, done: float) -> Batch:
+            images = rng.choice(informative, _BATCH_IMAGES, p=chances)
             rows = corpus.rows(images)
+            power = float(np.interp(done, _RAMP, (1, self.power)))
             bounds = starts(offsets[images + 1] - offsets[images])
             allowed, areas = constraints.allowed[rows].T.toarray("C"), corpus.areas[rows]
 
@@ -81,7 +92,7 @@ class TagLoss:
                 probabilities = softmax(scores)
                 possible = probabilities * allowed
                 targets = possible * (weights[rows] / possible.sum(axis=0))
-                shares = possible**self.power * areas
+                shares = possible**power * areas
                 pull = np.repeat(pulls[:, images], np.diff(bounds), axis=1)
                 targets += pull * shares / (image_sums(shares, bounds) + 1e-30)
                 errors = probabilities * targets.sum(axis=0) - targets

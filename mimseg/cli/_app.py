@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from .benchmark import benchmark
 from .demo import demo
 from .evaluate import evaluate
 from .fit import fit
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, report):
+for command in (demo, fit, predict, evaluate, report, benchmark):
     app.command()(command)
 
 

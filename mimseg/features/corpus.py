@@ -56,9 +56,11 @@ class Layout:
     n_local: int
     n_appearance: int
 
-    def vectors(self, descriptors: np.ndarray, metric: str) -> np.ndarray:
-        """Return the (N, d) histograms or vectors that `metric` compares."""
-        block = descriptors[:, slice(*self.blocks[metric])]
+    def vectors(
+        self, descriptors: np.ndarray, metric: str, rows: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """Return a copy of the (N, d) histograms or vectors that `metric` compares."""
+        block = descriptors[rows, slice(*self.blocks[metric])]
         return np.square(block) if self.distances[metric] == "chi2" else block.copy()
 
 

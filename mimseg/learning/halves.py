@@ -12,13 +12,17 @@ from .prediction import Evidence, Predictor, Reference
 
 
 def agreement(
-    inferred: ArrayLike, predicted: ArrayLike, tagged: ArrayLike, areas: ArrayLike | None = None
+    inferred: ArrayLike,
+    predicted: ArrayLike,
+    tagged: ArrayLike,
+    areas: ArrayLike | None = None,
+    iou_weight: float = 0.5,
 ) -> float:
     """Score how well two labellings of the same superpixels or pixels agree.
 
-    This is the mean, over the tagged classes, of the share of a class's inferred area that is
-    predicted as that class. A class that is never inferred scores zero, so labellings that agree
-    by collapsing to a few classes do badly.
+    This is a mean, over the tagged classes, of recall and intersection over union, by area. A
+    class that is never inferred scores zero, so labellings that agree by collapsing to a few
+    classes do badly.
 
     Parameters
     ----------
@@ -30,6 +34,8 @@ def agreement(
         The classes that are among the tags.
     areas : (N,) floats, optional
         By default all are equal.
+    iou_weight : float
+        0 gives recall alone, which cannot tell clean masks from speckled ones.
 
     Returns
     -------
@@ -40,9 +46,11 @@ def agreement(
     weights = np.ones(len(first)) if areas is None else np.ravel(areas)
     if not len(first) == len(second) == len(weights) or not len(classes):
         raise ValueError("inferred, predicted and areas need the same length, and tagged a class.")
-    total = np.bincount(first, weights, classes.max() + 1)[classes]
-    found = np.bincount(first, weights * (first == second), classes.max() + 1)[classes]
-    return float(np.divide(found, total, out=np.zeros(len(classes)), where=total > 0).mean())
+    size = classes.max() + 1
+    total, claimed = (np.bincount(labels, weights, size)[classes] for labels in (first, second))
+    found = np.bincount(first, weights * (first == second), size)[classes]
+    recall, iou = (found / np.maximum(whole, 1e-30) for whole in (total, total + claimed - found))
+    return float(((1 - iou_weight) * recall + iou_weight * iou).mean())
 
 
 def split(tags: np.ndarray, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
@@ -95,7 +103,7 @@ class ExpectedAgreement:
         problems = thread_map(lambda job: problem.take(*job, n_jobs), jobs, n_jobs)
 
         def half(side: int) -> _Half:
-            reference, other = Reference.of(problems[side]), problems[1 - side].corpus
+            reference, other = Reference.of(problems[side], n_jobs), problems[1 - side].corpus
             evidence = reference.evidence(other, np.zeros(len(other), bool), n_jobs)
             return _Half(problems[side], reference, evidence)
 

@@ -43,7 +43,7 @@ class Method:
     prior_weight: float = 1.0
     balance: float = 0.8
     n_retrieved: int = 8
-    calibration: float = 0.5
+    calibration: float = 0.4
     solver: str = "native"
 
     def shortened(self) -> "Method":
@@ -53,14 +53,15 @@ class Method:
 
 CLASSICAL = Method()
 PRETRAINED = Method(
-    tag_loss=TagLoss(power=3, decay=10, rarity=0.4),
-    linking=Linking(within=1.5, between=1.5),
+    tag_loss=TagLoss(power=3, decay=9, rarity=0.15, oversampling=0.6),
+    linking=Linking(within=2, between=1.5),
     sharpness=3.0,
-    training_mix=0.7,
+    training_mix=0.8,
     training_balance=0.8,
     prior_weight=0.5,
     balance=0.1,
     n_retrieved=16,
+    calibration=0.6,
 )
 # No image is without background, so only a bias towards it keeps the objects from spreading.
 CLASSICAL_OBJECTS = Method(tag_loss=TagLoss(power=2, decay=5), training_balance=0.5, balance=0.3)

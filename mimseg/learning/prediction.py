@@ -14,7 +14,7 @@ from .alternation import Learned, Problem
 from .energy import Field, Labelling
 from .method import Method
 
-_REFERENCE_BYTES = 32_000_000
+_REFERENCE_BYTES = 24_000_000
 _BLOCK_IMAGES = 16
 _FORBIDDEN = 1e4
 
@@ -54,7 +54,7 @@ class Reference:
         A sample of the superpixels of the prior's landmark images.
     offsets : (M + 1,) int
         Where each landmark's superpixels start among those.
-    vectors : dict of (R, d) float16
+    vectors : dict of (R, d) int8
         Their descriptors under each metric.
     scales : (K, 2) float32
         As in `mimseg.graph.Potentials`.
@@ -70,17 +70,24 @@ class Reference:
     scales: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem) -> "Reference":
+    def of(cls, problem: Problem, n_jobs: int | None = -1) -> "Reference":
         """Keep what prediction needs of a problem."""
         corpus, layout, prior = problem.corpus, problem.corpus.layout, problem.prior
         rows = corpus.rows(prior.images)
         depth = sum(np.ptp(layout.blocks[metric]) for metric in layout.distances)
-        rows = np.sort(
-            np.random.default_rng(problem.seed).permutation(rows)[: _REFERENCE_BYTES // (2 * depth)]
-        )
+        rows = np.random.default_rng(problem.seed).permutation(rows)
+        rows = np.sort(rows[: _REFERENCE_BYTES // depth])
         sizes = np.bincount(corpus.image_of[rows], minlength=len(corpus))[prior.images]
-        sample = corpus.descriptors[rows]
-        vectors = {name: _half(layout.vectors(sample, name)) for name in layout.distances}
+
+        def keep(metric: str) -> np.ndarray:
+            pieces = [rows[some] for some in blocks(len(rows), 2048)]
+            return np.concatenate(
+                [_bytes(layout.vectors(corpus.descriptors, metric, p)) for p in pieces]
+            )
+
+        vectors = dict(
+            zip(layout.distances, thread_map(keep, layout.distances, n_jobs), strict=True)
+        )
         frequencies = np.ones(problem.constraints.tags.shape[1], np.float32)
         if problem.tag_model:
             with serial_blas():
@@ -117,9 +124,10 @@ class Reference:
         return Evidence(costs, within, nearest, similarities)
 
 
-def _half(vectors: np.ndarray) -> np.ndarray:
-    """Round rows to float16; neither distance depends on their scale."""
-    return (vectors / (np.abs(vectors).max(axis=1, keepdims=True) + 1e-30)).astype(np.float16)
+def _bytes(vectors: np.ndarray) -> np.ndarray:
+    """Round rows to int8, in place; neither distance depends on their scale."""
+    vectors *= 127 / (np.abs(vectors).max(axis=1, keepdims=True) + 1e-30)
+    return np.rint(vectors, out=vectors).astype(np.int8)
 
 
 @dataclass

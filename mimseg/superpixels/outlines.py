@@ -4,18 +4,21 @@ Both functions move pixels from one superpixel to another, so whatever is known 
 labels and probabilities alike, follows the new outline.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from ._vote import vote
 
-_STEPS = (3, 1)
-_COLOUR_SCALE = 40.0
+_COLOUR_SCALE = 35.0
 _AFFINITY = np.exp(-np.arange(3 * 255 + 1, dtype=np.float32) / _COLOUR_SCALE)
 _MAX_SMOOTHED_SIDE = 1280
 
 
-def refine(photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def refine(
+    photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray, steps: Sequence[int] = (5, 3, 1)
+) -> np.ndarray:
     """Move the outlines between labels onto the edges of a photo.
 
     Parameters
@@ -23,6 +26,8 @@ def refine(photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray) -> np
     photo : (H, W, 3) uint8
     superpixels : (H, W) integers in 0..n-1
     labels : (n,) integers
+    steps : sequence of int
+        In each pass, a pixel near an outline polls 5 x 5 pixels that are this far apart.
 
     Returns
     -------
@@ -31,7 +36,7 @@ def refine(photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray) -> np
     """
     if photo.shape != (*superpixels.shape, 3):
         raise ValueError(f"photo has shape {photo.shape}, but superpixels {superpixels.shape}.")
-    for step in _STEPS:
+    for step in steps:
         superpixels = _poll(np.ascontiguousarray(photo), superpixels, labels, step)
     return superpixels
 

@@ -1,0 +1,120 @@
+"""How well expected agreement chooses alpha, against choices that look at pixel labels."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from .._parallel import thread_map
+from ..gmim import GMIM
+from ..io import atomic_write
+from ..learning import learn
+from ..learning.ucb import to_alpha
+from ..metrics import Scores
+from ..superpixels import count
+from ..superpixels.outlines import stretch
+from .protocol import Benchmark, Row
+
+_MODELS: dict[str, dict[str, Any]] = {
+    "Default": {},
+    "ERHF": {"preset": "paper", "appearance": "erhf"},
+    "Histograms": {"preset": "paper", "appearance": "histogram"},
+}
+_BALANCES = (0.1, 0.25, 0.375, 0.625, 0.75, 0.9)
+
+
+class _Refittable(GMIM):
+    """Keeps what it needs to learn again with another alpha."""
+
+    def _choose(self, *arguments: Any) -> Any:
+        self._appearance, alpha = super()._choose(*arguments)
+        return self._appearance, alpha
+
+    def _keep(self, *state: Any) -> None:
+        self._state = state[:4]
+        super()._keep(*state)
+
+    def accuracies(self, alphas: list[np.ndarray], benchmark: Benchmark) -> np.ndarray:
+        """Return the per-class accuracy of the training labels under each alpha, unrefined."""
+        problem, train = self._state[3], benchmark.train
+        order = [
+            train.classes.index(name) if name in train.classes else -1 for name in self.classes_
+        ]
+        pairs = zip(problem.corpus.superpixels, train.masks or (), strict=True)
+        counts = np.vstack(
+            [
+                count(stretch(packed.unpack(), mask.shape), mask, len(train.classes))
+                for packed, mask in pairs
+            ]
+        )
+        codes = self._appearance.encode(problem.corpus, self.n_jobs)
+
+        def accuracy(alpha: np.ndarray) -> float:
+            labels = learn(problem, self._appearance, codes, alpha, 1).labelling.labels
+            table = np.zeros((len(train.classes) + 1, len(train.classes)), np.int64)
+            np.add.at(table, np.take(order, labels), counts)
+            return Scores(table.T, train.classes).per_class_accuracy
+
+        return np.array(thread_map(accuracy, alphas, self.n_jobs))
+
+    def refit(self, alpha: np.ndarray) -> None:
+        super()._keep(*self._state, self._learn(self._state[3], self._appearance, alpha), alpha)
+
+
+def alpha_ablation(
+    benchmark: Benchmark, plot: str | os.PathLike | None = None, n_candidates: int = 32
+) -> Iterator[Row]:
+    """Yield a row for each appearance model and way of choosing alpha, with the first seed.
+
+    Parameters
+    ----------
+    benchmark : Benchmark
+    plot : path, optional
+        Where to draw agreement against true accuracy over the candidates.
+    n_candidates : int
+    """
+    clouds = {}
+    for name, settings in _MODELS.items():
+        seeded = benchmark.settings | {"random_state": benchmark.seeds[0]}
+        model = _Refittable(n_candidates=n_candidates, **settings, **seeded)
+        trace = model.fit(benchmark.train.images, benchmark.train.tags).search_
+        equal = np.full(len(model.metrics_), 0.5)
+        alphas = [*trace.alphas, *(to_alpha(np.append(balance, equal)) for balance in _BALANCES)]
+        accuracies, n = model.accuracies(alphas, benchmark), len(trace.scores)
+        clouds[name] = trace.scores, 100 * accuracies[:n]
+        evenly = [0, *range(n, len(alphas))]
+        for choice, index in (
+            ("maximum expected agreement", trace.best),
+            ("equal weights", 0),
+            ("best alpha by pixel labels", accuracies.argmax()),
+            ("best alpha_0 with equal weights", evenly[accuracies[evenly].argmax()]),
+        ):
+            row = Row(f"{name}, {choice}", note=f"alpha_0 {alphas[index][0]:.2f}")
+            if choice.startswith("maximum"):
+                row.note += f"; rank correlation {spearmanr(*clouds[name])[0]:.2f}"
+            model.refit(alphas[index])
+            benchmark.score(model, row)
+            yield row
+    if plot:
+        _draw(clouds, plot)
+
+
+def _draw(clouds: dict[str, tuple[np.ndarray, np.ndarray]], path: str | os.PathLike) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((3.6 * len(clouds), 3.2), layout="constrained")
+    for cell, (name, (scores, accuracies)) in zip(
+        figure.subplots(1, len(clouds)), clouds.items(), strict=True
+    ):
+        cell.plot(scores, accuracies, "o", color="#4e9bd8")
+        cell.plot(scores.max(), accuracies[scores.argmax()], "o", color="#f28e2b", label="chosen")
+        cell.set(
+            title=name,
+            xlabel="expected agreement",
+            ylabel="per-class accuracy of training masks, %",
+        )
+        cell.legend(frameon=False)
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary, format="png", dpi=120)

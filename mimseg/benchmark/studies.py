@@ -1,0 +1,116 @@
+"""The tables of results. Each study yields its rows as they are measured."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .. import baselines
+from ..gmim import GMIM
+from ..learning import Method
+from ..mim import MIM
+from . import variations
+from .protocol import Benchmark, Row
+
+
+def mim(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model with fixed weights."""
+    yield benchmark.row("MIM", MIM(**benchmark.settings))
+
+
+def gmim(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model that chooses its weights."""
+    yield benchmark.row("GMIM", GMIM(**benchmark.settings))
+
+
+def paper(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the method as it was published."""
+    yield benchmark.row("MIM, paper preset", MIM(preset="paper", **benchmark.settings))
+
+
+def activation(benchmark: Benchmark) -> Iterator[Row]:
+    """Score class activation maps."""
+    yield benchmark.row(
+        "Class activation maps", baselines.ClassActivationMaps(**benchmark.settings)
+    )
+
+
+def simpler(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the classical baselines, and two ceilings."""
+    settings, train = benchmark.settings, benchmark.train
+    for name, baseline in (
+        ("Image-level prior alone", baselines.ImagePrior),
+        ("Multiple-instance learning", baselines.MultipleInstanceLearning),
+        ("Constrained clustering", baselines.ConstrainedClustering),
+        ("Within-image CRF", baselines.WithinImageCRF),
+    ):
+        yield benchmark.row(name, baseline(**settings))
+    yield benchmark.row("MIM, test tags given", MIM(**settings), tags_given=True)
+    supervised = baselines.FullySupervised(**settings)
+    yield benchmark.row("Fully supervised", supervised, masks=train.masks, classes=train.classes)
+
+
+class _WithoutPrior(MIM):
+    def _method(self, background: bool) -> Method:
+        return replace(super()._method(background), prior_weight=0)
+
+
+def parts(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model with each part left out."""
+    settings = benchmark.settings
+    yield from mim(benchmark)
+    yield benchmark.row("No edges between images", baselines.WithinImageCRF(**settings))
+    yield benchmark.row("No graph cut", baselines.ConstrainedClustering(**settings))
+    yield benchmark.row("No prior", _WithoutPrior(**settings))
+    yield benchmark.row("No refinement", MIM(refine=False, **settings))
+
+
+def supervision(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model with more and more supervision."""
+    model, train, rng = MIM(**benchmark.settings), benchmark.train, np.random.default_rng(0)
+    points, boxes = variations.points_and_boxes(train, rng)
+    known = {"points": points, "boxes": boxes, "classes": train.classes}
+    yield benchmark.row("Tags", model)
+    yield benchmark.row("Plus points", model, points=points)
+    yield benchmark.row("Plus boxes", model, points=points, boxes=boxes)
+    yield benchmark.row(
+        "Plus 5% of masks", model, masks=variations.some_masks(train, 0.05, rng), **known
+    )
+    yield benchmark.row("All masks", model, masks=train.masks, classes=train.classes)
+
+
+def forgotten(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model with a fifth of the tags dropped."""
+    tags = variations.forget_tags(benchmark.train, 0.2, np.random.default_rng(0))
+    for name, missing_tags in (("A fifth of tags dropped", False), ("With missing_tags", True)):
+        yield benchmark.row(name, MIM(missing_tags=missing_tags, **benchmark.settings), tags=tags)
+
+
+def objects(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model where tags name objects alone, and the rest is background."""
+    train, test = map(variations.objects_only, (benchmark.train, benchmark.test))
+    merged = replace(benchmark, train=train, test=test)
+    yield merged.row("Objects only", MIM(**benchmark.settings))
+    yield merged.row("Objects only, background=False", MIM(background=False, **benchmark.settings))
+
+
+def crowded(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the model on the images that share most of their tags."""
+    train, test = map(variations.crowded, (benchmark.train, benchmark.test))
+    thinned = replace(benchmark, train=train, test=test)
+    yield thinned.row(f"{len(train)} images that share most tags", MIM(**benchmark.settings))
+    yield from activation(thinned)
+
+
+STUDIES: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
+    "mim": mim,
+    "gmim": gmim,
+    "paper": paper,
+    "baselines": simpler,
+    "activation": activation,
+    "parts": parts,
+    "supervision": supervision,
+    "forgotten": forgotten,
+    "objects": objects,
+    "crowded": crowded,
+}
