@@ -53,12 +53,15 @@ class Method:
 
 CLASSICAL = Method()
 PRETRAINED = Method(
-    tag_loss=TagLoss(power=3, decay=9, rarity=0.15, oversampling=0.6),
+    tag_loss=TagLoss(
+        power=4, coverage=0.8, rarity=0.25, oversampling=0.6, centring=0.5, decay=4, effort=16
+    ),
     linking=Linking(within=2, between=1.5),
     sharpness=3.0,
     training_mix=0.8,
     training_balance=0.8,
-    prior_weight=0.5,
+    prediction_mix=0.6,
+    prior_weight=0.3,
     balance=0.1,
     n_retrieved=16,
     calibration=0.6,
@@ -70,6 +73,7 @@ PRETRAINED_OBJECTS = replace(
     tag_loss=TagLoss(power=3, coverage=0.5, decay=10, rarity=0.4, centring=0.7),
     linking=Linking(within=3, between=1.5),
     training_mix=0.5,
+    prediction_mix=0.3,
     training_balance=0,
     balance=0,
 )
