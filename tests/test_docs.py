@@ -65,7 +65,10 @@ def shortened(monkeypatch):
     monkeypatch.setattr(mimseg.datasets, "make_scenes", small_scenes)
 
 
-def prepare_hypergraph(monkeypatch):
+@pytest.fixture
+def hypergraph_data(monkeypatch):
+    import torch
+
     from hypergraph import Settings
     from hypergraph.demo import write_rooms
 
@@ -81,6 +84,10 @@ def prepare_hypergraph(monkeypatch):
         check(settings)
 
     monkeypatch.setattr(Settings, "__post_init__", few_steps)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on tensors this small, threads only wait for each other
+    yield
+    torch.set_num_threads(threads)
 
 
 def commands(code):
@@ -108,12 +115,12 @@ def run_command(program, words, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, example, shortened, tmp_path, monkeypatch):
+def test_examples(page, example, shortened, tmp_path, monkeypatch, request):
     folder, scenes = example
     text, train = page.read_text("utf-8"), scenes[4:]
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "work"))
     if re.search(r"^(import )?hypergraph\b", text, re.M):
-        prepare_hypergraph(monkeypatch)
+        request.getfixturevalue("hypergraph_data")
     names = {"mimseg": mimseg, "np": np, "new_images": scenes.images[:4], "image": scenes.images[0]}
     names |= {name: getattr(train, name) for name in ("images", "tags", "masks", "classes")}
     for block in BLOCK.finditer(text):

@@ -13,6 +13,7 @@ def run(app: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        warnings.filterwarnings("ignore", "Image size")  # Pillow warns at half of our limit
         try:
             app()
         except KeyboardInterrupt:
@@ -32,4 +33,4 @@ def say(message: str) -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error) or "out of memory" * isinstance(error, MemoryError) or type(error).__name__
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)

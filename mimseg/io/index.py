@@ -28,6 +28,8 @@ class PhotoIndex:
         self.names = list(names)
         self.root = root.resolve()
         self._parts = [_split(name) for name in names]
+        self._exact = {name: i for i, name in enumerate(names)}
+        self._root_parts = _split(str(self.root))
         self._tables: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
         for i, parts in enumerate(self._parts):
             stem = _stem(parts[-1])
@@ -44,11 +46,13 @@ class PhotoIndex:
 
     def find(self, reference: str) -> int | None:
         """Find the photo whose folders agree with those in `reference`, as far as both go."""
+        if (photo := self._exact.get(reference.replace("\\", "/"))) is not None:
+            return photo
         folders, ranks = _split(reference)[:-1], {}
         for i in self.candidates(reference)[0]:
             own = self._parts[i][:-1]
             if (shared := _common_ending(folders, own)) == min(len(folders), len(own)):
-                ranks[i] = shared, shared == len(own), self.names[i] == reference
+                ranks[i] = shared, shared == len(own)
         return self._best(reference, ranks)
 
     def find_near(self, reference: str, source: Path) -> int | None:
@@ -61,7 +65,10 @@ class PhotoIndex:
         found = self.candidates(name)[0] or self._tables[1].get(_stem(name), [])
         if len(found) < 2:
             return found[0] if found else None
-        home, root = _split(str(source.parent.resolve())), _split(str(self.root))
+        as_written = (source.parent / reference).as_posix().removeprefix(f"{self.root.as_posix()}/")
+        if as_written in self._exact:
+            return self._exact[as_written]
+        home, root = _split(str(source.parent.resolve())), self._root_parts
         folders = [folder for folder in folders if folder != ".."]
         ranks = {}
         for i in found:
@@ -76,7 +83,7 @@ class PhotoIndex:
     def foreign_folder(self, reference: str, photo: int) -> tuple[str, ...]:
         """Return the folders in `reference` if they are not those that lead to the photo."""
         folders = tuple(part for part in _split(reference)[:-1] if part != "..")
-        own = _split(str(self.root)) + self._parts[photo][:-1]
+        own = self._root_parts + self._parts[photo][:-1]
         return () if _common_ending(folders, own) == len(folders) else folders
 
     def describe_missing(self, missing: Sequence[tuple[str, str]]) -> str:

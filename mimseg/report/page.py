@@ -77,25 +77,6 @@ def write_report(
     photos, regions = _pictures(model, data, results, shown, examples)
 
     colours = [f"#{colour.tobytes().hex()}" for colour in palette(len(classes))]
-    tagged = Counter(name_key(name) for tags in data.tags for name in tags or ())
-    measured = (
-        {name_key(name): row for name, row in scores.as_dict()["classes"].items()} if scores else {}
-    )
-    rows = [
-        {
-            "name": name,
-            "colour": colours[label],
-            "tagged": tagged[name_key(name)],
-            "found": len(by_class[label]),
-            "area": sum(found[i][label][0] for i in by_class[label]) / len(data),
-            "scores": measured.get(name_key(name)),
-            "regions": [
-                [(regions[i, label], data.names[i], by_class[label][i]) for i in chosen]
-                for chosen in examples.get(label, ())
-            ],
-        }
-        for label, name in enumerate(classes)
-    ]
     gallery = [
         {
             "name": data.names[i],
@@ -107,15 +88,12 @@ def write_report(
         }
         for i in sorted(shown, key=lambda i: natural_key(data.names[i]))
     ]
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    page = template.render(
+    page = _template().render(
         method=type(model).__name__,
         n_photos=len(data),
         confidence=sureness.mean(),
         training=training,
-        classes=rows,
+        classes=_class_rows(classes, data, found, examples, regions, scores),
         gallery=gallery,
         useful=useful,
         legend={"names": classes, "colours": colours},
@@ -138,12 +116,51 @@ def inseparable(tags: np.ndarray, classes: Sequence[str]) -> list[list[str]]:
     return [names for names in groups.values() if len(names) > 1]
 
 
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+    return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+
+
 def _tags(data: Dataset, classes: list[str], scored: list[int]) -> list[Any]:
     """Return the tags that the model may be told."""
     known, hidden = set(map(name_key, classes)), set(scored)
     return [
         None if tags is None or i in hidden else [name for name in tags if name_key(name) in known]
         for i, tags in enumerate(data.tags)
+    ]
+
+
+def _class_rows(
+    classes: list[str],
+    data: Dataset,
+    found: list[dict[int, tuple[float, float]]],
+    examples: dict[int, tuple[list[int], list[int]]],
+    regions: dict[tuple[int, int], str],
+    scores: Scores | None,
+) -> list[dict[str, Any]]:
+    tagged = Counter(name_key(name) for tags in data.tags for name in tags or ())
+    measured = (
+        {name_key(name): row for name, row in scores.as_dict()["classes"].items()} if scores else {}
+    )
+    counts, areas = Counter[int](), defaultdict[int, float](float)
+    for row in found:
+        for label, (area, _) in row.items():
+            counts[label] += 1
+            areas[label] += area / len(data)
+    return [
+        {
+            "name": name,
+            "tagged": tagged[name_key(name)],
+            "found": counts[label],
+            "area": areas[label],
+            "scores": measured.get(name_key(name)),
+            "regions": [
+                [(regions[i, label], data.names[i], found[i][label][1]) for i in chosen]
+                for chosen in examples.get(label, ())
+            ],
+        }
+        for label, name in enumerate(classes)
     ]
 
 
