@@ -9,7 +9,9 @@ from . import io as io
 from . import learning as learning
 from . import metrics as metrics
 from . import plot as plot
+from . import report as report
 from . import superpixels as superpixels
+from ._cluster import cluster as cluster
 from .datasets import load_dataset as load_dataset
 from .gmim import GMIM as GMIM
 from .inference import alpha_expansion as alpha_expansion

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib.parallel import ThreadingBackend
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -51,7 +51,8 @@ def thread_map(
 ) -> list[Result]:
     """Apply `function` to each item, in order. A call from inside another runs on its thread."""
     items = list(items)
-    n_threads = 1 if hasattr(_worker, "busy") else min(effective_n_jobs(n_jobs), len(items))
+    n_cores = 1 if hasattr(_worker, "busy") else ThreadingBackend().effective_n_jobs(n_jobs)
+    n_threads = min(n_cores, len(items))
     with serial_blas():
         if n_threads <= 1:
             return [function(item) for item in items]

@@ -16,8 +16,9 @@ from .appearance import (
     SoftmaxAppearance,
 )
 from .features import Metric
+from .features.extraction import MAX_SUPERPIXELS
 from .learning.method import Method, preset
-from .pipeline import MAX_SUPERPIXELS, backbone_for
+from .pipeline import backbone_for
 
 if TYPE_CHECKING:
     from .mim import MIM
@@ -33,6 +34,7 @@ _NUMBERS = {
     "max_side": (Integral, 32, 4096),
     "n_superpixels": (Integral, 1, MAX_SUPERPIXELS),
     "n_neighbours": (Integral, 0, 100),
+    "block_images": (Integral, 1, None),
     "per_image": (Integral, 1, None),
     "balance": (Real, 0, 1),
 }
@@ -72,7 +74,12 @@ def method(model: "MIM", background: bool) -> Method:
     return replace(
         base,
         linking=replace(base.linking, **_given(k=model.n_neighbours, p=model.per_image)),
-        **_given(n_rounds=model.n_rounds, solver=model.solver, balance=model.balance),
+        **_given(
+            n_rounds=model.n_rounds,
+            solver=model.solver,
+            block_images=model.block_images,
+            balance=model.balance,
+        ),
     )
 
 

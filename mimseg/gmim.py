@@ -10,8 +10,8 @@ from sklearn.utils import check_scalar
 from . import _settings
 from ._progress import progress
 from .appearance import Appearance
-from .learning.halves import ExpectedAgreement, split
 from .learning.alternation import Problem
+from .learning.halves import ExpectedAgreement, split
 from .learning.ucb import STRATEGIES, Trace, search
 from .mim import MIM
 

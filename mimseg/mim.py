@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from . import _settings
+from ._cluster import share, spread
 from ._parallel import blocks
 from ._progress import progress
 from .appearance import Appearance
@@ -24,7 +25,7 @@ from .learning.method import Method
 from .learning.prediction import Predictor, Reference
 from .learning.supervision import Supervision
 from .learning.training_graph import TrainingGraph
-from .pipeline import Pipeline, backbone_for, check_superpixels
+from .pipeline import Pipeline, backbone_for, check_superpixels, segment_chunk
 from .segmentation import Segmentations
 
 _PREDICTED_AT_ONCE = 128
@@ -68,8 +69,10 @@ class MIM(BaseEstimator):
     max_side : int
         Larger photos are worked on at this size. Masks come back at full size.
     solver : {"native", "pygco"}
+    block_images : int
+        A larger collection is labelled in blocks of this many photos, which can run side by side.
     cache_dir : path, optional
-        Where to keep DINOv2's feature maps between runs.
+        Where to keep descriptors and neighbours, so that a later or resumed fit need not redo them.
     n_jobs : int or None
         The number of threads; -1 uses every core. It does not affect the result.
     random_state : int, RandomState or None
@@ -109,6 +112,7 @@ class MIM(BaseEstimator):
     refine: bool = True
     max_side: int = 384
     solver: str = "native"
+    block_images: int = 4000
     cache_dir: str | os.PathLike | None = None
     n_jobs: int | None = -1
     random_state: int | np.random.RandomState | None = None
@@ -154,11 +158,11 @@ class MIM(BaseEstimator):
         given = Supervision.read(photos.sizes, tags, masks, classes, boxes, points, self.n_jobs)
         pipeline = self._fit_pipeline(photos, rng)
         alpha = _settings.alpha(self.alpha, len(pipeline.extractor.distances) + len(self.metrics))
-        corpus = pipeline.describe(photos, superpixels, self.n_jobs, self.verbose)
+        corpus = pipeline.describe(photos, superpixels, self.cache_dir, self.n_jobs, self.verbose)
         given = self._interpret(given, corpus, rng)
         constraints = given.constraints(corpus, self.n_jobs)
         method = self._method(given.background >= 0)
-        problem = Problem.prepare(corpus, constraints, method, rng, self.n_jobs)
+        problem = Problem.prepare(corpus, constraints, method, rng, self.n_jobs, self.cache_dir)
         appearance, alpha = self._choose(problem, alpha, rng)
         learned = self._learn(problem, appearance, alpha)
         self._keep(pipeline, photos, given, problem, learned, alpha)
@@ -208,22 +212,21 @@ class MIM(BaseEstimator):
         photos = load_photos(images, self.pipeline_.max_side, self.n_jobs)
         check_superpixels(superpixels, photos.sizes)
         possible, known = self._possible(clean_tags(tags, len(photos)))
-        parts = []
-        with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
+
+        def chunks() -> Iterator[tuple]:
             for some in blocks(len(photos), _PREDICTED_AT_ONCE):
-                maps = None if superpixels is None else superpixels[some]
-                corpus = self.pipeline_.describe(photos[some], maps, self.n_jobs, False)
-                labelling = self.predictor_.predict(
-                    corpus, possible[some], known[some], self.n_jobs
+                maps = (
+                    None
+                    if superpixels is None
+                    else [superpixels[i] for i in range(len(photos))[some]]
                 )
-                sharpness = self.predictor_.sharpness
-                undrawn = [None] * len(corpus)
-                parts.append(
-                    self.pipeline_.paint(
-                        photos[some], corpus, labelling, sharpness, undrawn, self.n_jobs
-                    )
-                )
-                advance(len(corpus))
+                yield list(photos[some]), photos.sizes[some], maps, possible[some], known[some]
+
+        parts, shared = [], share((self.pipeline_, self.predictor_, self.n_jobs))
+        with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
+            for part in spread(segment_chunk, shared, chunks()):
+                parts.append(part)
+                advance(len(part))
         return Segmentations.join(parts) if parts else Segmentations.empty(len(self.classes_))
 
     def save(self, path: str | os.PathLike) -> None:
@@ -343,7 +346,7 @@ class MIM(BaseEstimator):
         self.graph_ = TrainingGraph.of(problem, learned)
         sharpness = self.predictor_.sharpness
         self.segmentations_ = pipeline.paint(
-            photos, corpus, learned.labelling, sharpness, given.drawn, self.n_jobs
+            photos, photos.sizes, corpus, learned.labelling, sharpness, given.drawn, self.n_jobs
         )
 
     def _possible(self, tags: list[tuple[str, ...] | None]) -> tuple[np.ndarray, np.ndarray]:
@@ -359,5 +362,5 @@ class MIM(BaseEstimator):
                 possible[i, index[name_key(name)]] = True
             if self.background_ and names is not None:
                 possible[i, index[BACKGROUND]] = True
-        known = possible.any(axis=1)
+        known = possible.sum(axis=1) > 0
         return possible | ~known[:, None], known

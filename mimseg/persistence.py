@@ -21,7 +21,7 @@ from . import appearance, baselines
 from .appearance.linear import Linear
 from .features import ClassicalFeatures, Dinov2, MapFeatures, Metric
 from .features.classical import Channel
-from .features.corpus import PackedMap
+from .features.packing import PackedMap
 from .features.vocabulary import Projection, Vocabulary
 from .gmim import GMIM
 from .graph import Linking

@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from ._cache import Folder
 from ._parallel import thread_map
 from .features import ClassicalFeatures, Corpus, Dinov2, MapFeatures, Metric, describe
-from .features.corpus import PackedMap
 from .features.maps import Backbone
-from .io import Photos
+from .features.packing import PackedMap
 from .learning.energy import Labelling
+from .learning.prediction import Predictor
 from .segmentation import Segmentations
-from .superpixels import relabel, slic
-from .superpixels.outlines import refine, stretch
-
-MAX_SUPERPIXELS = 20_000
+from .superpixels.outlines import refine
 
 
 def backbone_for(features: Any, n_jobs: int | None) -> Backbone | None:
@@ -64,34 +62,28 @@ class Pipeline:
 
     def describe(
         self,
-        photos: Photos,
+        photos: Sequence[np.ndarray],
         superpixels: Sequence[np.ndarray] | None,
+        cache_dir: Folder,
         n_jobs: int | None,
         verbose: bool,
     ) -> Corpus:
         """Cut photos into superpixels, or use the given label maps, and describe them."""
-
-        def segment(index: int, photo: np.ndarray) -> np.ndarray:
-            if superpixels is not None:
-                labels = np.asarray(superpixels[index])
-            elif self.segmenter:
-                labels = np.asarray(self.segmenter(photo))
-                if labels.shape != photo.shape[:2]:
-                    raise ValueError(f"segmenter gave shape {labels.shape} for {photo.shape[:2]}.")
-            else:
-                return slic(photo, self.n_superpixels)
-            labels = relabel(stretch(labels, photo.shape[:2]))
-            if labels.max() >= MAX_SUPERPIXELS:
-                raise ValueError(
-                    f"{labels.max() + 1:,} superpixels in one photo is over the limit of {MAX_SUPERPIXELS:,}."
-                )
-            return labels
-
-        return describe(photos, self.extractor, segment, self.metrics, n_jobs, verbose)
+        return describe(
+            photos,
+            self.extractor,
+            self.segmenter or self.n_superpixels,
+            self.metrics,
+            superpixels=superpixels,
+            cache_dir=cache_dir,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
 
     def paint(
         self,
-        photos: Photos,
+        photos: Sequence[np.ndarray],
+        sizes: np.ndarray,
         corpus: Corpus,
         labelling: Labelling,
         sharpness: float,
@@ -110,7 +102,16 @@ class Pipeline:
 
         maps = thread_map(outline, range(len(corpus)), n_jobs)
         labels, beliefs = labelling.labels.astype(np.int16), labelling.beliefs(sharpness)
-        return Segmentations(maps, drawn, photos.sizes, corpus.offsets, labels, beliefs)
+        return Segmentations(maps, drawn, sizes, corpus.offsets, labels, beliefs)
+
+
+def segment_chunk(model: tuple[Pipeline, Predictor, int | None], chunk: tuple) -> Segmentations:
+    """Segment some new photos, here or on a worker."""
+    (pipeline, predictor, n_jobs), (photos, sizes, superpixels, possible, known) = model, chunk
+    corpus = pipeline.describe(photos, superpixels, None, n_jobs, False)
+    labelling = predictor.predict(corpus, possible, known, n_jobs)
+    undrawn: list[PackedMap | None] = [None] * len(corpus)
+    return pipeline.paint(photos, sizes, corpus, labelling, predictor.sharpness, undrawn, n_jobs)
 
 
 def check_superpixels(superpixels: Sequence[np.ndarray] | None, sizes: np.ndarray) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ._ragged import starts
-from .features.corpus import PackedMap
+from .features.packing import PackedMap
 from .io import VOID, LazySequence
 from .superpixels.outlines import enlarge, stretch
 

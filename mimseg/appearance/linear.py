@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from .._parallel import thread_map
+from .._parallel import blocks, thread_map
 from ..features import Corpus
+from ._linear import products_at
 
 # A batch of descriptors, (n, D), and the loss's gradient as a function of their (C, n) scores.
 Batch = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
@@ -51,6 +53,25 @@ class Linear:
         scores = np.ascontiguousarray((descriptors[:, : len(self.mean)] @ weights.T).T)
         scores += (self.parameters[:, -1] - weights @ self.mean)[:, None]
         return scores
+
+    def at(
+        self, descriptors: np.ndarray, pattern: sparse.csr_array, n_jobs: int | None
+    ) -> np.ndarray:
+        """Score (N, D) descriptors at the entries of an (N, C) pattern alone."""
+        if pattern.shape != (len(descriptors), len(self.parameters)):
+            raise ValueError(f"The pattern has shape {pattern.shape}, which does not fit.")
+        weights, out = self.parameters[:, :-1] * self.scale, np.empty(pattern.nnz, np.float32)
+        indptr, indices = (
+            part.astype(np.int32, copy=False) for part in (pattern.indptr, pattern.indices)
+        )
+        thread_map(
+            lambda rows: products_at(
+                descriptors[rows], weights, indptr[rows.start :], indices, out
+            ),
+            blocks(len(descriptors), 4096),
+            n_jobs,
+        )
+        return out + (self.parameters[:, -1] - np.einsum("cd,d->c", weights, self.mean))[indices]
 
     def descend(
         self,

@@ -63,6 +63,12 @@ class SoftmaxAppearance(Appearance):
         """Return (n, C) log-likelihoods, up to a constant in each row."""
         return self._fitted()(codes).T
 
+    def scores_at(
+        self, codes: np.ndarray, pattern: sparse.csr_array, n_jobs: int | None
+    ) -> np.ndarray:
+        """Return `scores` at the entries of an (N, C) pattern alone."""
+        return self._fitted().at(codes, pattern, n_jobs)
+
     def _fitted(self) -> Linear:
         if self.linear is None:
             raise ValueError("Call prepare() before fit() or scores().")

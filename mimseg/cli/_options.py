@@ -48,6 +48,7 @@ Overwrite = Annotated[
     ),
 ]
 Jobs = Annotated[int, Option("--jobs", "-j", help="Threads to use; -1 is one for each core.")]
+Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler to work on.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for scripts.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 

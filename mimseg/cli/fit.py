@@ -70,6 +70,7 @@ def fit(
     cache_dir: Annotated[Path | None, _model_option("Keep descriptors here for next time.")] = None,
     seed: Annotated[int, _model_option("One seed gives the same masks.")] = 0,
     jobs: shared.Jobs = -1,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
     *,
@@ -107,7 +108,8 @@ def fit(
         verbose=not quiet,
         **settings,
     )
-    model.fit(data.images, data.tags, **annotations)
+    with mimseg.cluster(scheduler):
+        model.fit(data.images, data.tags, **annotations)
     model.save(output)
     if exporter:
         exporter.write(model.masks_, model.classes_, n_jobs=jobs, verbose=not quiet)

@@ -20,6 +20,7 @@ def predict(
     also: shared.Also = None,
     overwrite: shared.Overwrite = False,
     jobs: shared.Jobs = -1,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
     *,
@@ -39,7 +40,8 @@ def predict(
     else:
         raise ValueError("with --tags, give one folder of photos")
     exporter = shared.exporter(output, names, images, also, inputs, overwrite)
-    masks = fitted.predict(images, tags=tags)
+    with mimseg.cluster(scheduler):
+        masks = fitted.predict(images, tags=tags)
     exporter.write(masks, fitted.classes_, n_jobs=jobs, verbose=not quiet)
     files = {name: output / target for name, target in zip(names, exporter.targets, strict=False)}
     shared.finish(

@@ -2,7 +2,8 @@
 
 from .backbone import Dinov2
 from .classical import ClassicalFeatures
-from .corpus import Corpus, Layout, Metric, describe
+from .corpus import Corpus, Layout
+from .extraction import Metric, describe
 from .maps import MapFeatures
 from .regions import Regions
 

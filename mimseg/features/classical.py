@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._parallel import thread_map
-from .corpus import Description
+from .extraction import Description
 from .local import local_descriptors
 from .regions import Regions
 from .vocabulary import Projection, Vocabulary, unit
@@ -83,7 +83,7 @@ class ClassicalFeatures:
         return cls(dict(zip(_RECIPES, channels, strict=True)))
 
     @property
-    def distances(self) -> dict[str, str]:
+    def distances(self) -> dict[str, Literal["chi2", "cosine"]]:
         """Six metrics: three histograms, each over the superpixel and over its dilated area."""
         return {prefix + name: "chi2" for prefix in ("", "dilated_") for name in _METRICS}
 

@@ -1,18 +1,18 @@
 """Descriptors pooled from a feature map: DINOv2 tokens, or whatever a user's callable gives."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
 
+from .._cache import digest, recall, store
 from .._parallel import serial_blas
-from ..io import atomic_write
 from .backbone import Dinov2
-from .corpus import Description
+from .extraction import Description
 from .regions import Regions
 from .vocabulary import Projection, unit
 
@@ -37,13 +37,23 @@ def feature_maps(
     if cache_dir is None:
         return [tokens.astype(np.float16) for tokens in backbone(photos)]
     folder = Path(cache_dir) / f"{backbone.fingerprint}-{backbone.size}-{backbone.dtype}"
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{_key(photo)}.npy" for photo in photos]
-    missing = {path: photo for path, photo in zip(paths, photos, strict=True) if not path.exists()}
-    for path, tokens in zip(missing, feature_maps(backbone, [*missing.values()]), strict=True):
-        with atomic_write(path) as temporary, temporary.open("wb") as file:
-            np.save(file, tokens)
-    return [np.load(path) for path in paths]
+    paths = [folder / f"{digest(photo)}.safetensors" for photo in photos]
+    known = [(recall(path) or {}).get("tokens") for path in paths]
+    maps = _complete(known, photos, lambda rest: feature_maps(backbone, rest))
+    for path, tokens, before in zip(paths, maps, known, strict=True):
+        if before is None:
+            store(path, {"tokens": tokens})
+    return maps
+
+
+def _complete(
+    known: list[np.ndarray | None], photos: Sequence[np.ndarray], compute: Callable[[list], list]
+) -> list[np.ndarray]:
+    """Fill the gaps in a list of maps, with one call for all the photos that lack one."""
+    computed = iter(
+        compute([photo for photo, grid in zip(photos, known, strict=True) if grid is None])
+    )
+    return [next(computed) if grid is None else grid for grid in known]
 
 
 def _checked(result: np.ndarray) -> np.ndarray:
@@ -66,6 +76,7 @@ class MapFeatures:
 
     projection: Projection
     backbone: Backbone
+    fingerprint: str | None
     cache_dir: str | os.PathLike | None = field(default=None, metadata={"saved": False})
     _sampled: dict[str, np.ndarray] = field(default_factory=dict, metadata={"saved": False})
 
@@ -83,21 +94,23 @@ class MapFeatures:
         points = [rng.choice(grid.reshape(-1, grid.shape[2]), _POINTS_PER_PHOTO) for grid in maps]
         with serial_blas():
             projection = Projection.fit(np.concatenate(points, dtype=np.float32), _METRIC_DEPTH)
-        return cls(projection, backbone, cache_dir, dict(zip(map(_key, sample), maps, strict=True)))
+        return cls(
+            projection, backbone, cache_dir, dict(zip(map(digest, sample), maps, strict=True))
+        )
 
     @property
-    def distances(self) -> dict[str, str]:
+    def distances(self) -> dict[str, Literal["chi2", "cosine"]]:
         """The two metrics."""
         return {"components": "cosine", "colour": "chi2"}
 
     def inputs(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return each photo's feature map; one that `fit` sampled is not computed again."""
         known = [
-            self._sampled.pop(_key(photo), None) if self._sampled else None for photo in photos
+            self._sampled.pop(digest(photo), None) if self._sampled else None for photo in photos
         ]
-        rest = [photo for photo, grid in zip(photos, known, strict=True) if grid is None]
-        computed = iter(feature_maps(self.backbone, rest, self.cache_dir))
-        return [next(computed) if grid is None else grid for grid in known]
+        return _complete(
+            known, photos, lambda rest: feature_maps(self.backbone, rest, self.cache_dir)
+        )
 
     def describe(self, photo: np.ndarray, regions: Regions, given: np.ndarray) -> Description:
         """Describe the superpixels of an (H, W, 3) uint8 photo, given its feature map."""
@@ -116,10 +129,6 @@ class MapFeatures:
         return Description(
             {"shape": regions.shape()[:, :3], "map": means}, {}, metrics, unit(whole)
         )
-
-
-def _key(photo: np.ndarray) -> str:
-    return f"{hashlib.sha256(np.ascontiguousarray(photo)).hexdigest()[:32]}-{len(photo)}"
 
 
 def _colour_words(photo: np.ndarray) -> np.ndarray:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._cache import Arrays, Folder, cached
+from .._cluster import share, spread
 from .._parallel import blocks, thread_map
 from ..features import Corpus
 from .neighbours import nearest_in_other_images
 
 _BLOCK_EDGES = 2048
+_FULL_RECALL_ROWS = 300_000
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Linking:
         Each superpixel is linked to its `k` nearest in other images that share a tag, at most `p`
         in any one.
     recall : float
-        The share of the true nearest that the search aims for.
+        The share of the true nearest that the search aims for. It is lowered beyond 300,000
+        superpixels, where near misses are as good, to keep the time per superpixel level.
     within, between : float
         The total weight of a superpixel's edges of each kind, on average. Every metric is scaled
         to these, so that one alpha means the same for all metrics and collections.
@@ -86,6 +90,7 @@ def link(
     linking: Linking,
     rng: np.random.Generator,
     n_jobs: int | None = -1,
+    cache_dir: Folder = None,
 ) -> Potentials:
     """Link each superpixel to those it touches, and to its nearest in images that share a tag.
 
@@ -96,25 +101,47 @@ def link(
     linking : Linking
     rng : Generator
     n_jobs : int or None
+    cache_dir : path, optional
     """
-    edges, between = [corpus.edges], []
-    for metric, distance in corpus.layout.distances.items():
-        if linking.k and linking.between:
-            vectors = corpus.layout.vectors(corpus.descriptors, metric)
-            options = linking.k, linking.p, distance, rng, n_jobs
-            nearest, distances = nearest_in_other_images(
-                vectors, corpus.offsets, tags, *options, recall=linking.recall
-            )
-        else:
-            nearest, distances = np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32)
-        found = nearest >= 0
-        edges.append(np.column_stack([np.nonzero(found)[0].astype(np.int32), nearest[found]]))
-        between.append(1 - distances[found])
+    edges, between, layout = [corpus.edges], [], corpus.layout
+    recall = linking.recall * min(1, _FULL_RECALL_ROWS / len(corpus.areas)) ** 0.2
+    searches = (
+        (layout.vectors(corpus.descriptors, name), (linking.k, linking.p, distance, seed), recall)
+        for (name, distance), seed in zip(
+            layout.distances.items(),
+            rng.integers(2**32, size=len(layout.distances)).tolist(),
+            strict=True,
+        )
+    )
+    if linking.k and linking.between:
+        for found in spread(_links, share((corpus.offsets, tags, cache_dir, n_jobs)), searches):
+            edges.append(found["edges"])
+            between.append(found["weights"])
+    else:
+        between = [np.zeros(0, np.float32)] * len(layout.distances)
     within = within_weights(corpus, linking, n_jobs)
     totals = 2 * np.array([(w.sum(), b.sum()) for w, b in zip(within, between, strict=True)])
     wanted = len(corpus.areas) * np.array([linking.within, linking.between])
     scales = np.divide(wanted, totals, out=np.zeros(totals.shape), where=totals > 0)
     return Potentials(np.concatenate(edges), within, between, scales.astype(np.float32))
+
+
+def _links(collection: tuple, search: tuple) -> Arrays:
+    """Find the edges between images under one metric."""
+    (offsets, tags, cache_dir, n_jobs), (vectors, (k, p, distance, seed), recall) = (
+        collection,
+        search,
+    )
+
+    def find() -> Arrays:
+        nearest, distances = nearest_in_other_images(
+            vectors, offsets, tags, k, p, distance, seed, n_jobs, recall=recall
+        )
+        found = nearest >= 0
+        edges = np.column_stack([np.nonzero(found)[0].astype(np.int32), nearest[found]])
+        return {"edges": edges, "weights": 1 - distances[found]}
+
+    return cached(cache_dir, "neighbours", (offsets, tags, search), find)
 
 
 def within_weights(corpus: Corpus, linking: Linking, n_jobs: int | None = -1) -> np.ndarray:
@@ -125,7 +152,8 @@ def within_weights(corpus: Corpus, linking: Linking, n_jobs: int | None = -1) ->
     def weigh(edges: slice) -> None:
         for row, (metric, distance) in zip(weights, layout.distances.items(), strict=True):
             block = corpus.descriptors[:, slice(*layout.blocks[metric])]
-            row[edges] = _similarities(*block[corpus.edges[edges].T], distance)
+            first, second = block[corpus.edges[edges].T]
+            row[edges] = _similarities(first, second, distance)
 
     thread_map(weigh, blocks(len(corpus.edges), _BLOCK_EDGES), n_jobs)
     return weights * weights * weights * corpus.lengths if linking.sharpened else weights

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from .._cache import Folder
 from .._parallel import serial_blas
 from ..appearance import Appearance, Constraints, TagModel, TagPrior
 from ..features import Corpus
 from ..graph import Potentials, link
+from .blocks import BlockField
 from .energy import Field, Labelling
 from .method import Method
 
@@ -51,12 +53,15 @@ class Problem:
         method: Method,
         rng: np.random.Generator,
         n_jobs: int | None = -1,
+        cache_dir: Folder = None,
         potentials: Potentials | None = None,
     ) -> "Problem":
         """Link the superpixels, unless `potentials` are given; learn the prior and tag model."""
         tags, labels = constraints.tags, constraints.allowed.indices
         if potentials is None:
-            potentials = link(corpus, _linking_tags(constraints), method.linking, rng, n_jobs)
+            potentials = link(
+                corpus, _linking_tags(constraints), method.linking, rng, n_jobs, cache_dir
+            )
         prior, likely = TagPrior.fit(
             corpus.image_descriptors, tags, constraints.complete, rng, n_jobs
         )
@@ -82,13 +87,16 @@ class Problem:
             self.method,
             rng,
             n_jobs,
-            self.potentials.take(rows, len(self.corpus.areas)),
+            potentials=self.potentials.take(rows, len(self.corpus.areas)),
         )
 
     @cached_property
     def field(self) -> Field:
         """The graph of the training energy."""
-        return Field(self.constraints.allowed, self.potentials.edges, self.method.solver)
+        graph = self.constraints.allowed, self.potentials.edges, self.method.solver
+        n_blocks = -(-len(self.corpus) // self.method.block_images)
+        firsts = self.corpus.offsets[np.arange(n_blocks + 1) * len(self.corpus) // n_blocks]
+        return Field(*graph) if n_blocks == 1 else BlockField(*graph, firsts)
 
     def unary(self, likelihoods: np.ndarray, targets: sparse.csr_array) -> np.ndarray:
         """Return the costs of the allowed labels, from an appearance model fitted to `targets`."""
@@ -154,16 +162,16 @@ def learn(
     weights = problem.potentials.weights((1 - alpha[0]) * alpha[1:])
     if problem.tag_model:
         costs = alpha[0] * (problem.tag_costs + problem.prior_costs)
-        labelling = problem.field.minimise(costs, weights)
+        labelling = problem.field.minimise(costs, weights, None, n_jobs)
     else:
         costs = rng.random(allowed.nnz, np.float32)
-        labelling = problem.field.minimise(costs, 0 * weights)
+        labelling = problem.field.minimise(costs, 0 * weights, None, n_jobs)
     energies = []
     for _ in range(problem.method.n_rounds):
         targets = problem.targets(labelling, alpha)
         appearance = appearance.fit(codes, targets, rng, n_jobs)
         costs = alpha[0] * problem.unary(appearance.scores_at(codes, allowed, n_jobs), targets)
-        labelling = problem.field.minimise(costs, weights, labelling.labels)
+        labelling = problem.field.minimise(costs, weights, labelling.labels, n_jobs)
         energies.append(labelling.energy)
         on_round(labelling.energy)
     return Learned(appearance, labelling, costs, weights, energies)

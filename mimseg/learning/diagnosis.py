@@ -1,6 +1,7 @@
 """What a collection's tags leave out, and what they cannot teach."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from .supervision import Supervision
 
 _SAMPLED_IMAGES, _SAMPLED_ROWS = 300, 6000
 _BORDER = 0.42  # distance from the centre, as a share of the sides
-_UNTAGGED_PHOTOS = 0.01
-_ENOUGH_PHOTOS = 100
+_UNTAGGED_PHOTOS = 0.1  # fewer are more likely an oversight
 # The rate of strange matches that tells of background: where most photos have a single tag, and
 # otherwise, with classical and with pretrained features, which match by chance more and less often.
 _LONE_TAG_RATE, _CLASSICAL_RATE, _PRETRAINED_RATE = 0.1, 0.73, 0.42
@@ -71,18 +71,18 @@ def needs_background(
     counts = given.tags[given.complete].sum(axis=1)
     if given.named_background >= 0:
         return True, "the annotations name it"
-    if (n_empty := (counts == 0).sum()) > _UNTAGGED_PHOTOS * len(counts):
+    if (n_empty := (counts == 0).sum()) >= max(3, _UNTAGGED_PHOTOS * len(counts)):
         return True, f"{n_empty} of the photos have none of the classes"
     if given.boxes_leave_gaps:
         return True, "the boxes leave much of their photos uncovered"
-    lone = (counts == 1).sum() > len(counts) / 2
-    if not lone and len(counts) < _ENOUGH_PHOTOS:
-        return False, "most photos have several tags"
+    lone = (counts <= 1).sum() > len(counts) / 2
     rate = strange_matches(corpus, given.tags & given.complete[:, None], rng, n_jobs)
     limit = _LONE_TAG_RATE if lone else _PRETRAINED_RATE if pretrained else _CLASSICAL_RATE
+    if not lone:  # with few photos to match, chance plays a larger part
+        limit += 2 / len(given.tags)
     return rate > limit, (
-        f"most photos have {'one tag' if lone else 'several tags'}, and their borders match photos "
-        f"with other tags at {rate:.0%} of the chance rate (the threshold is {limit:.0%})"
+        f"most photos have {'one tag' if lone else 'several tags'}, and their borders match "
+        f"photos with other tags at {rate:.0%} of the chance rate (the threshold is {limit:.0%})"
     )
 
 
@@ -111,7 +111,7 @@ def limits_of(given: Supervision) -> list[str]:
     counts, alike = tags.sum(axis=0), defaultdict(list)
     for label in np.flatnonzero(~located & (counts > 0)):
         alike[tags[:, label].tobytes()].append(label)
-    findings = [
+    findings: list[tuple[Any, str]] = [
         (np.flatnonzero(~located & (counts == 1)), "Tagged on one photo only, so barely learned"),
         (
             np.flatnonzero(~located & (counts == len(tags))),

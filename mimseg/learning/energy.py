@@ -1,6 +1,7 @@
 """One Potts energy over a corpus, its minimum, and how sure that is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -53,19 +54,30 @@ class Field:
     """
 
     def __init__(self, allowed: sparse.csr_array, edges: np.ndarray, solver: str) -> None:
-        self.allowed, self.edges = allowed, edges
-        self._indptr, self._indices = (
-            allowed.indptr.astype(np.int32),
-            allowed.indices.astype(np.int32),
-        )
-        self._expansion = Expansion(self._indptr, self._indices, edges, solver)
+        self.allowed, self.edges, self.solver = allowed, edges, solver
+        self._indptr = allowed.indptr.astype(np.int32, copy=False)
+        self._indices = allowed.indices.astype(np.int32, copy=False)
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(self._indptr, self._indices, self.edges, self.solver)
+
+    def labels(
+        self, costs: np.ndarray, weights: np.ndarray, start: np.ndarray | None, n_jobs: int | None
+    ) -> np.ndarray:
+        """Return the labels of `minimise` alone."""
+        return self._expansion.minimise(costs, weights, start)
 
     def minimise(
-        self, costs: np.ndarray, weights: np.ndarray, start: np.ndarray | None = None
+        self,
+        costs: np.ndarray,
+        weights: np.ndarray,
+        start: np.ndarray | None = None,
+        n_jobs: int | None = 1,
     ) -> Labelling:
         """Minimise by alpha-expansion; `costs` are aligned with the entries of `allowed`."""
         costs = self._above_cheapest(costs.astype(np.float32, copy=False))
-        labels = self._expansion.minimise(costs, weights, start)
+        labels = self.labels(costs, weights, start, n_jobs)
         local = costs.copy()
         subtract_support(self._indptr, self._indices, self.edges, weights, labels, local)
         chosen = self._indices == np.repeat(labels, np.diff(self._indptr))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._parallel import thread_map
+from .._parallel import serial_blas, thread_map
 from ..appearance import Appearance
 from .alternation import Problem, learn
 from .prediction import Evidence, Predictor, Reference
@@ -141,7 +141,8 @@ class Scorer:
 
     def __call__(self, alpha: np.ndarray) -> float:
         """Return the agreement, pooled over both directions."""
-        inferred, predicted = map(np.concatenate, zip(*self.labellings(alpha), strict=True))
+        with serial_blas():
+            inferred, predicted = map(np.concatenate, zip(*self.labellings(alpha), strict=True))
         problems = [half.problem for half in self.halves]
         areas = np.concatenate([problem.corpus.areas for problem in problems])
         tagged = np.concatenate([np.nonzero(problem.constraints.tags)[1] for problem in problems])

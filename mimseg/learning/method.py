@@ -31,6 +31,8 @@ class Method:
     calibration : float
         The inverse temperature of the probabilities that users get.
     solver : {"native", "pygco"}
+    block_images : int
+        The most training images that are labelled in one piece.
     """
 
     tag_loss: TagLoss | ActivationLoss | None = field(default_factory=TagLoss)
@@ -45,6 +47,7 @@ class Method:
     n_retrieved: int = 8
     calibration: float = 0.4
     solver: str = "native"
+    block_images: int = 4000
 
     def shortened(self) -> "Method":
         """Return the method as the search runs it: after the tag model's start, one round tells."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._parallel import thread_map
 from ..appearance import Constraints
 from ..features import Corpus
-from ..features.corpus import PackedMap
+from ..features.packing import PackedMap
 from ..io import BACKGROUND, VOID, check_mask, clean_tags, name_key
 from ..io.limits import check_classes
 from ..io.tags import clean_name

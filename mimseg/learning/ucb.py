@@ -1,6 +1,7 @@
 """The search for alpha: GP-UCB, with random and grid search to compare it with."""
 
 import itertools
+import operator
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from joblib import Parallel, delayed
 
+from .._cluster import share
 from .._parallel import serial_blas
 
 STRATEGIES = ("gp", "random", "grid")
@@ -82,6 +84,7 @@ def search(
         raise ValueError(f"n_candidates must be at least 1, not {n_candidates}.")
     rng, start = np.random.default_rng(random_state), time.monotonic()
     planned = _plan(strategy, n_metrics, n_candidates, rng)
+    shared = share(score)
     points, scores = np.empty((0, n_metrics + 1)), np.empty(0)
     with serial_blas(), Parallel(n_jobs, prefer="threads") as parallel:
         while True:
@@ -90,7 +93,7 @@ def search(
                 batch = _upper_confidence(points, scores, size, kappa, rng)
             else:
                 batch = list(itertools.islice(planned, size))
-            found = parallel(delayed(score)(to_alpha(point)) for point in batch)
+            found = parallel(delayed(operator.call)(shared, to_alpha(point)) for point in batch)
             if not np.isfinite(found).all():
                 raise ValueError(f"score must return finite numbers, not {found}.")
             points, scores = np.vstack([points, *batch]), np.append(scores, found)

@@ -1,0 +1,84 @@
+"""Work spread over a Dask cluster, through joblib. Without one, it runs here."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+from joblib.parallel import get_active_backend
+
+from ._extras import require
+from ._parallel import thread_map
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def cluster(scheduler: Any) -> Iterator[None]:
+    """Run the fits and predictions inside this block on a Dask cluster.
+
+    Results are the same as on one machine. Workers need mimseg, but not the photos' files.
+
+    Parameters
+    ----------
+    scheduler : str, distributed.Client or None
+        An address such as ``"tcp://10.0.0.1:8786"``, or a client. None stays on this machine.
+    """
+    with ExitStack() as stack:
+        if scheduler is not None:
+            client = scheduler
+            if isinstance(scheduler, str):
+                client = stack.enter_context(require("distributed", "dask").Client(scheduler))
+            stack.enter_context(parallel_config(backend="dask", client=client))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "Sending large graph")  # see `share`
+        yield
+
+
+def _client() -> Any:
+    return getattr(get_active_backend()[0], "client", None)
+
+
+def _unwrap(box: "_Box") -> Any:
+    return box.value
+
+
+class _Box:
+    """Keeps Dask from looking inside a value, and joblib from scattering it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def share(value: Any) -> Any:
+    """Send a value to the cluster once, and return what stands for it in the arguments of tasks.
+
+    It is the result of a task, not scattered data, so that it outlives any worker.
+    """
+    client = _client()
+    return value if client is None else client.submit(_unwrap, _Box(value), pure=False)
+
+
+def spread(
+    function: Callable[[Any, Any], Result],
+    shared: Any,
+    items: Iterable[Any],
+    n_jobs: int | None = 1,
+) -> Iterator[Result]:
+    """Yield ``function(shared, item)`` for each item, in order; `shared` comes from `share`.
+
+    On one machine `n_jobs` items are worked on at once. Leave it at 1 if `function` has threads
+    of its own, and the items are then taken only as they are needed.
+    """
+    if (client := _client()) is None:
+        if n_jobs == 1:
+            return (function(shared, item) for item in items)
+        return iter(thread_map(lambda item: function(shared, item), items, n_jobs))
+    ahead = 2 * max(sum(client.nthreads().values()), 1)
+    parallel = Parallel(-1, return_as="generator", batch_size=1, pre_dispatch=ahead)
+    return parallel(delayed(_call)(function, shared, _Box(item)) for item in items)
+
+
+def _call(function: Callable[[Any, Any], Result], shared: Any, box: _Box) -> Result:
+    return function(shared, box.value)
