@@ -17,6 +17,7 @@ from .appearance import (
 )
 from .features import Metric
 from .features.extraction import MAX_SUPERPIXELS
+from .graph.potentials import MAX_NEIGHBOURS
 from .learning.method import Method, preset
 from .pipeline import backbone_for
 
@@ -33,7 +34,7 @@ _NUMBERS = {
     "n_rounds": (Integral, 1, None),
     "max_side": (Integral, 32, 4096),
     "n_superpixels": (Integral, 1, MAX_SUPERPIXELS),
-    "n_neighbours": (Integral, 0, 100),
+    "n_neighbours": (Integral, 0, MAX_NEIGHBOURS),
     "block_images": (Integral, 1, None),
     "per_image": (Integral, 1, None),
     "balance": (Real, 0, 1),

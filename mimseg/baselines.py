@@ -73,7 +73,7 @@ class FullySupervised(MIM):
         return super().fit(images, tags, **known)
 
 
-ESTIMATORS = (
+ESTIMATORS: tuple[type[MIM], ...] = (
     WithinImageCRF,
     ConstrainedClustering,
     MultipleInstanceLearning,

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _settings
 from ._cluster import share, spread
-from ._parallel import blocks
+from ._parallel import blocks, serial_blas
 from ._progress import progress
 from .appearance import Appearance
 from .features import ClassicalFeatures, Corpus, MapFeatures, Metric
@@ -118,6 +118,7 @@ class MIM(BaseEstimator):
     random_state: int | np.random.RandomState | None = None
     verbose: bool = True
 
+    @serial_blas()
     def fit(
         self,
         images: Iterable[Any],
@@ -305,7 +306,7 @@ class MIM(BaseEstimator):
             )
         given = given.with_background() if background else given
         for message in limits_of(given):
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         return given
 
     def _choose(

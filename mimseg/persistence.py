@@ -101,7 +101,7 @@ def load(path: str | os.PathLike, **settings: Any) -> MIM:
     try:
         state = _Reader(arrays).read(json.loads(arrays["description"].tobytes()))
         model = _ESTIMATORS[header["estimator"]](**(state["settings"] | settings))
-        vars(model).update(state["fitted"], classes_=np.array(state["classes"], str))
+        model.__dict__.update(state["fitted"], classes_=np.array(state["classes"], str))
         if state["training"] is not None:
             model.segmentations_ = state["training"]
         model.pipeline_.metrics = list(model.pipeline_.metrics)
@@ -135,7 +135,7 @@ def _checksum(arrays: dict[str, np.ndarray]) -> str:
     value = 0
     for name, array in sorted(arrays.items()):
         value = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), value)
-        value = zlib.crc32(array.reshape(-1).view(np.uint8), value)
+        value = zlib.crc32(array.reshape(-1).view(np.uint8).data, value)
     return f"{value:08x}"
 
 

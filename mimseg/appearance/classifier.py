@@ -24,6 +24,7 @@ class ClassifierAppearance(Appearance):
     """
 
     classifier: Any
+    fitted: Any = None
     n_classes: int = 0
 
     def fit(
@@ -46,10 +47,10 @@ class ClassifierAppearance(Appearance):
         classifier.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
         with serial_blas():
             classifier.fit(codes[owners(weights.indptr)[entries]], labels)
-        return replace(self, classifier=classifier, n_classes=weights.shape[1])
+        return replace(self, fitted=classifier, n_classes=weights.shape[1])
 
     def scores(self, codes: np.ndarray) -> np.ndarray:
         """Return (n, C) log-likelihoods, up to a constant in each row."""
         probabilities = np.full((len(codes), self.n_classes), _FLOOR, np.float32)
-        probabilities[:, self.classifier.classes_] += self.classifier.predict_proba(codes)
+        probabilities[:, self.fitted.classes_] += self.fitted.predict_proba(codes)
         return np.log(probabilities)

@@ -36,7 +36,10 @@ class ForestAppearance(Appearance):
     def encode(self, corpus: Corpus, n_jobs: int | None) -> np.ndarray:
         """Return each superpixel's leaves, (N, n_estimators)."""
         forest = HashingForest(self.n_estimators, self.max_depth, n_jobs=n_jobs)
-        vars(forest).update(features_=self.features, thresholds_=self.thresholds)
+        forest.features_, forest.thresholds_ = (
+            np.asarray(self.features),
+            np.asarray(self.thresholds),
+        )
         return forest.apply(super().encode(corpus, n_jobs))
 
     def fit(

@@ -60,7 +60,9 @@ class _Refittable(GMIM):
         return np.array(thread_map(accuracy, alphas, self.n_jobs))
 
     def refit(self, alpha: np.ndarray) -> None:
-        super()._keep(*self._state, self._learn(self._state[3], self._appearance, alpha), alpha)
+        pipeline, photos, given, problem = self._state
+        learned = self._learn(problem, self._appearance, alpha)
+        super()._keep(pipeline, photos, given, problem, learned, alpha)
 
 
 def alpha_ablation(
@@ -77,7 +79,7 @@ def alpha_ablation(
     """
     clouds = {}
     for name, settings in _MODELS.items():
-        seeded = benchmark.settings | {"random_state": benchmark.seeds[0]}
+        seeded: dict[str, Any] = benchmark.settings | {"random_state": benchmark.seeds[0]}
         model = _Refittable(n_candidates=n_candidates, **settings, **seeded)
         trace = model.fit(benchmark.train.images, benchmark.train.tags).search_
         equal = np.full(len(model.metrics_), 0.5)

@@ -83,7 +83,7 @@ class Benchmark:
     seeds: Sequence[int] = (0,)
 
     def row(self, name: str, model: MIM, tags_given: bool = False, **supervision: Any) -> Row:
-        """Fit for each seed, on the training tags unless `supervision` says otherwise, and score."""
+        """Fit and score for each seed; `supervision` adds to the tags, or replaces them."""
         row = Row(name)
         for seed in self.seeds:
             fitted = clone(model).set_params(random_state=seed)

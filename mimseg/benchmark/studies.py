@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def supervision(benchmark: Benchmark) -> Iterator[Row]:
     """Score the model with more and more supervision."""
     model, train, rng = MIM(**benchmark.settings), benchmark.train, np.random.default_rng(0)
     points, boxes = variations.points_and_boxes(train, rng)
-    known = {"points": points, "boxes": boxes, "classes": train.classes}
+    known: dict[str, Any] = {"points": points, "boxes": boxes, "classes": train.classes}
     yield benchmark.row("Tags", model)
     yield benchmark.row("Plus points", model, points=points)
     yield benchmark.row("Plus boxes", model, points=points, boxes=boxes)

@@ -16,15 +16,15 @@ STUFF = frozenset(
 
 def points_and_boxes(data: Dataset, rng: np.random.Generator) -> tuple[list, list]:
     """Return one random pixel of each class in each mask, and a box round each connected region."""
-    points, boxes = [], []
-    for mask in data.masks or ():
-        points.append([]), boxes.append([])  # type: ignore[func-returns-value]
+    points: list[list] = [[] for _ in data.names]
+    boxes: list[list] = [[] for _ in data.names]
+    for i, mask in enumerate(data.masks or ()):
         for label in np.unique(mask[mask != VOID]):
             name, inside = data.classes[label], mask == label
             y, x = divmod(int(rng.choice(np.flatnonzero(inside))), mask.shape[1])
-            points[-1].append((name, x, y))
+            points[i].append((name, x, y))
             regions = ndimage.find_objects(ndimage.label(inside, np.ones((3, 3)))[0])
-            boxes[-1] += [(name, xs.start, ys.start, xs.stop, ys.stop) for ys, xs in regions]
+            boxes[i] += [(name, xs.start, ys.start, xs.stop, ys.stop) for ys, xs in regions]
     return points, boxes
 
 

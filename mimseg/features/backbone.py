@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -44,7 +45,7 @@ class Dinov2:
     ) -> None:
         if precision not in ("auto", "float32"):
             raise ValueError(f'precision must be "auto" or "float32", not {precision!r}.')
-        self.model = os.fspath(model)
+        self.model = str(Path(model).absolute()) if Path(model).is_dir() else os.fspath(model)
         self.size = size
         self.precision = precision
         self.n_jobs = n_jobs

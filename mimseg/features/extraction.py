@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -134,8 +134,9 @@ class _Job:
             self.cache_dir if plain else None, "regions", inputs, lambda: self._all(*chunk)
         )
 
-    def _all(self, photos: list[np.ndarray], maps: list[np.ndarray] | None) -> Arrays:
-        jobs = zip(photos, maps or [None] * len(photos), self.extractor.inputs(photos), strict=True)
+    def _all(self, photos: list[np.ndarray], maps: Sequence[np.ndarray | None] | None) -> Arrays:
+        labels: Sequence[np.ndarray | None] = maps or [None for _ in photos]
+        jobs = zip(photos, labels, self.extractor.inputs(photos), strict=True)
         results = thread_map(lambda job: self._one(*job), jobs, self.n_jobs)
         _check_alike([result["layout"] for result in results])
         joined = {k: np.concatenate([r[k] for r in results]) for k in results[0] if k != "layout"}
@@ -159,7 +160,7 @@ class _Job:
         packed = PackedMap.of(regions.labels)
         itemsize = np.dtype(packed.dtype).itemsize
         return {
-            "layout": np.frombuffer(json.dumps(asdict(layout)).encode(), np.uint8),
+            "layout": np.frombuffer(json.dumps(vars(layout)).encode(), np.uint8),
             "sizes": np.array(
                 [[len(regions), len(regions.edges), len(packed.data), itemsize, *packed.shape]]
             ),
@@ -211,7 +212,11 @@ class _Collector:
     """Gathers chunks. The two large arrays are copied once, to where they will stay."""
 
     def __init__(self, n_photos: int, folder: Folder, n_jobs: int | None) -> None:
-        self._n_photos, self._folder, self._n_jobs = n_photos, folder, n_jobs
+        self._n_photos, self._folder, self._n_jobs = (
+            n_photos,
+            None if folder is None else Path(folder),
+            n_jobs,
+        )
         self._chunks: list[Arrays] = []
         self._large = dict.fromkeys(("descriptors", "whole"), np.empty((0, 0), np.float32))
         self._filled = dict.fromkeys(self._large, 0)
@@ -237,7 +242,7 @@ class _Collector:
         if 4 * n_rows * depth <= MAPPED_BYTES:
             return np.empty((n_rows, depth), np.float32)
         if self._folder is not None:
-            Path(self._folder).mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:  # gone when the array is
             return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, depth)))
 

@@ -2,18 +2,15 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _local
-
-Grid = NDArray[np.float32]
 
 _MIN_SIDE = 32
 _SIFT_FLOOR = 24.0  # gradient mass below which a window counts as flat, not as noise to amplify
 _CHROMA_GAIN = np.array([0.5, 1.0, 1.0], np.float32)  # shading matters less than hue
 
 
-def local_descriptors(image: NDArray[np.uint8]) -> tuple[dict[str, Grid], NDArray[np.float32]]:
+def local_descriptors(image: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Describe an (H, W, 3) RGB photo.
 
     Returns
@@ -40,25 +37,25 @@ def local_descriptors(image: NDArray[np.uint8]) -> tuple[dict[str, Grid], NDArra
     return grids, np.sqrt(np.concatenate([_block_means(level).ravel() for level in cells]))
 
 
-def _block_means(grid: Grid) -> Grid:
+def _block_means(grid: np.ndarray) -> np.ndarray:
     for axis in (0, 1):
         starts = np.arange(5) * grid.shape[axis] // 4
         grid = np.add.reduceat(grid, starts[:-1], axis) * np.float32(4 / grid.shape[axis])
     return grid
 
 
-def halve(grid: NDArray) -> NDArray:
+def halve(grid: np.ndarray) -> np.ndarray:
     """Average each 2 x 2 block; an odd last row or column is dropped."""
     rows, columns = grid.shape[0] // 2, grid.shape[1] // 2
     return cv2.resize(grid[: 2 * rows, : 2 * columns], (columns, rows))
 
 
-def _blur(grid: Grid, sigma: float) -> Grid:
+def _blur(grid: np.ndarray, sigma: float) -> np.ndarray:
     size = 2 * round(1.6 * sigma) + 1
     return cv2.GaussianBlur(grid, (size, size), sigma, borderType=cv2.BORDER_REFLECT)
 
 
-def orientation_cells(grey: NDArray[np.uint8]) -> Grid:
+def orientation_cells(grey: np.ndarray) -> np.ndarray:
     """Return the gradient mass in 8 directions for each 2 x 2 cell, as (H // 2, W // 2, 8)."""
     rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
     cells = np.zeros((rows, columns, 8), np.float32)
@@ -66,7 +63,7 @@ def orientation_cells(grey: NDArray[np.uint8]) -> Grid:
     return cells
 
 
-def dense_sift(cells: Grid) -> Grid:
+def dense_sift(cells: np.ndarray) -> np.ndarray:
     """Return the RootSIFT of the 4 x 4 window of `cells` at each cell, as (rows, columns, 128)."""
     padded = cv2.copyMakeBorder(cells, 1, 2, 1, 2, cv2.BORDER_REFLECT)
     mass = cv2.boxFilter(padded @ np.ones(8, np.float32), -1, (4, 4), None, (0, 0), False)
@@ -76,20 +73,20 @@ def dense_sift(cells: Grid) -> Grid:
     return out
 
 
-def texture(grey: NDArray[np.uint8], half: NDArray[np.uint8], fine: Grid, coarse: Grid) -> Grid:
+def texture(grey: np.ndarray, half: np.ndarray, fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """Return compressed edge and spot energies at two scales, one vector per 4 x 4 pixels."""
     spots = [halve(halve(part)) for part in _spots(grey)] + [halve(part) for part in _spots(half)]
     return np.sqrt(np.dstack([halve(fine), coarse, *spots]))
 
 
-def _spots(grey: NDArray[np.uint8]) -> tuple[Grid, Grid]:
+def _spots(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the strength of dark and of light spots."""
     detail = cv2.Laplacian(grey, cv2.CV_32F, scale=2)
     dark = np.maximum(detail, 0)
     return dark, dark - detail
 
 
-def colour_layout(lab: Grid) -> Grid:
+def colour_layout(lab: np.ndarray) -> np.ndarray:
     """Return the mean and spread of colour in 3 x 3 cells around every eighth pixel."""
     mean = halve(halve(lab))
     spread = np.sqrt(np.maximum(halve(halve(lab * lab)) - mean * mean, 0))

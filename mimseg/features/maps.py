@@ -94,9 +94,8 @@ class MapFeatures:
         points = [rng.choice(grid.reshape(-1, grid.shape[2]), _POINTS_PER_PHOTO) for grid in maps]
         with serial_blas():
             projection = Projection.fit(np.concatenate(points, dtype=np.float32), _METRIC_DEPTH)
-        return cls(
-            projection, backbone, cache_dir, dict(zip(map(digest, sample), maps, strict=True))
-        )
+        sampled = dict(zip(map(digest, sample), maps, strict=True))
+        return cls(projection, backbone, _fingerprint(backbone), cache_dir, sampled)
 
     @property
     def distances(self) -> dict[str, Literal["chi2", "cosine"]]:
@@ -105,6 +104,8 @@ class MapFeatures:
 
     def inputs(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return each photo's feature map; one that `fit` sampled is not computed again."""
+        if _fingerprint(self.backbone) != self.fingerprint:
+            raise ValueError(f"{self.backbone!r} has other weights than the model was fitted with.")
         known = [
             self._sampled.pop(digest(photo), None) if self._sampled else None for photo in photos
         ]
@@ -129,6 +130,10 @@ class MapFeatures:
         return Description(
             {"shape": regions.shape()[:, :3], "map": means}, {}, metrics, unit(whole)
         )
+
+
+def _fingerprint(backbone: Backbone) -> str | None:
+    return backbone.fingerprint if isinstance(backbone, Dinov2) else None
 
 
 def _colour_words(photo: np.ndarray) -> np.ndarray:

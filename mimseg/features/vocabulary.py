@@ -45,7 +45,11 @@ class Vocabulary:
     precisions: Floats
 
     def __post_init__(self) -> None:
-        if self.centres.ndim != 2 or self.centres.shape != self.precisions.shape:
+        if (
+            self.centres.ndim != 2
+            or not self.centres.size
+            or self.centres.shape != self.precisions.shape
+        ):
             raise ValueError("A vocabulary needs one precision for each entry of its centres.")
 
     @classmethod

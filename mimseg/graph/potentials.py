@@ -10,6 +10,7 @@ from .._parallel import blocks, thread_map
 from ..features import Corpus
 from .neighbours import nearest_in_other_images
 
+MAX_NEIGHBOURS = 100
 _BLOCK_EDGES = 2048
 _FULL_RECALL_ROWS = 300_000
 
@@ -40,6 +41,10 @@ class Linking:
     within: float = 3.0
     between: float = 1.0
     sharpened: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.k <= MAX_NEIGHBOURS:
+            raise ValueError(f"k must be from 0 to {MAX_NEIGHBOURS}, not {self.k}.")
 
 
 @dataclass

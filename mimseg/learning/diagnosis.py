@@ -105,9 +105,8 @@ def limits_of(given: Supervision) -> list[str]:
         np.arange(len(classes)) == given.background
     )
     if given.background < 0 and tags.any(axis=0).sum() == 1:
-        return [
-            f"There is only one class, {classes[tags.any(axis=0).argmax()]!r}, so every pixel gets it."
-        ]
+        only = classes[tags.any(axis=0).argmax()]
+        return [f"There is only one class, {only!r}, so every pixel gets it."]
     counts, alike = tags.sum(axis=0), defaultdict(list)
     for label in np.flatnonzero(~located & (counts > 0)):
         alike[tags[:, label].tobytes()].append(label)

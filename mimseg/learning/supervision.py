@@ -250,6 +250,6 @@ def _keep_to_drawing(
     if drawn is None:
         return np.zeros(len(allowed), bool)
     counts = count(stretch(superpixels, drawn.shape), drawn.unpack(), allowed.shape[1])
-    fixed = counts.any(axis=1)
+    fixed = counts.sum(axis=1) > 0
     allowed[fixed] = counts[fixed].argmax(axis=1)[:, None] == np.arange(allowed.shape[1])
     return fixed
