@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 from mimseg.datasets import load_msrc21
 from mimseg.features import ClassicalFeatures, describe
 from mimseg.graph.neighbours import nearest_in_other_images, nearest_in_retrieved
-from mimseg.superpixels import slic
 
 from ._timing import Row, data_folder, print_table, timed
 
@@ -102,7 +101,7 @@ def rows() -> Iterator[Row]:
     data = load_msrc21(data_folder("msrc21"), split="trainval")
     photos = list(data.images)
     features = ClassicalFeatures.fit(photos, np.random.default_rng(0))
-    corpus = describe(photos, features, lambda _, photo: slic(photo))
+    corpus = describe(photos, features, 150)
     tags = np.array([[name in image for name in data.classes] for image in data.tags])
     with threadpool_limits(1):
         results = np.array(

@@ -8,6 +8,7 @@ from . import inference as inference
 from . import io as io
 from . import learning as learning
 from . import metrics as metrics
+from . import persistence as persistence
 from . import plot as plot
 from . import report as report
 from . import superpixels as superpixels

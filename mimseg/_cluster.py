@@ -1,6 +1,7 @@
-"""Work spread over a Dask cluster, through joblib. Without one, it runs here."""
+"""Work spread over the cluster of joblib's Dask backend. Without one, it runs here."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -9,7 +10,6 @@ from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 
 from ._extras import require
-from ._parallel import thread_map
 
 Result = TypeVar("Result")
 
@@ -45,7 +45,7 @@ def _unwrap(box: "_Box") -> Any:
 
 
 class _Box:
-    """Keeps Dask from looking inside a value, and joblib from scattering it."""
+    """Keeps Dask from looking inside a value."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -71,13 +71,22 @@ def spread(
     On one machine `n_jobs` items are worked on at once. Leave it at 1 if `function` has threads
     of its own, and the items are then taken only as they are needed.
     """
-    if (client := _client()) is None:
-        if n_jobs == 1:
-            return (function(shared, item) for item in items)
-        return iter(thread_map(lambda item: function(shared, item), items, n_jobs))
-    ahead = 2 * max(sum(client.nthreads().values()), 1)
-    parallel = Parallel(-1, return_as="generator", batch_size=1, pre_dispatch=ahead)
-    return parallel(delayed(_call)(function, shared, _Box(item)) for item in items)
+    if client := _client():
+        return _on_workers(client, function, shared, items)
+    if n_jobs == 1:
+        return (function(shared, item) for item in items)
+    return iter(Parallel(n_jobs, prefer="threads")(delayed(function)(shared, i) for i in items))
+
+
+def _on_workers(client: Any, function: Callable, shared: Any, items: Iterable[Any]) -> Iterator:
+    """Keep every worker busy, with few items in memory."""
+    ahead, running = 2 * sum(client.nthreads().values()), deque[Any]()
+    for item in items:
+        running.append(client.submit(_call, function, shared, _Box(item), pure=False))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 def _call(function: Callable[[Any, Any], Result], shared: Any, box: _Box) -> Result:

@@ -240,6 +240,9 @@ class MIM(BaseEstimator):
     @property
     def masks_(self) -> LazySequence[np.ndarray]:
         """The masks inferred for the training photos."""
+        check_is_fitted(self)
+        if not hasattr(self, "segmentations_"):
+            raise AttributeError("The training masks were too large to be saved with this model.")
         return self.segmentations_.masks
 
     def most_useful(self, n: int = 10) -> np.ndarray:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from .._cluster import share
+from .._cluster import share, spread
 from .._parallel import serial_blas
 
 STRATEGIES = ("gp", "random", "grid")
@@ -86,14 +85,14 @@ def search(
     planned = _plan(strategy, n_metrics, n_candidates, rng)
     shared = share(score)
     points, scores = np.empty((0, n_metrics + 1)), np.empty(0)
-    with serial_blas(), Parallel(n_jobs, prefer="threads") as parallel:
+    with serial_blas():
         while True:
             size = min(BATCH, n_candidates - len(points))
             if strategy == "gp" and len(points) >= BATCH:
                 batch = _upper_confidence(points, scores, size, kappa, rng)
             else:
                 batch = list(itertools.islice(planned, size))
-            found = parallel(delayed(operator.call)(shared, to_alpha(point)) for point in batch)
+            found = list(spread(operator.call, shared, map(to_alpha, batch), n_jobs))
             if not np.isfinite(found).all():
                 raise ValueError(f"score must return finite numbers, not {found}.")
             points, scores = np.vstack([points, *batch]), np.append(scores, found)
