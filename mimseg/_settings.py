@@ -48,14 +48,22 @@ def check_choice(name: str, value: Any, choices: tuple) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; not {value!r}.")
 
 
+def check_number(name: str, value: Any, kind: type, low: float, high: float | None = None) -> None:
+    """Refuse a value of another kind, outside its limits, or NaN."""
+    if np.isnan(check_scalar(value, name, kind, min_val=low, max_val=high)):
+        raise ValueError(f"{name} must be a number, not NaN.")
+
+
 def check(model: "MIM") -> None:
     """Refuse bad parameters, before the long work starts."""
     check_choice("preset", model.preset, (None, "paper"))
     check_choice("background", model.background, ("auto", True, False))
+    check_choice("missing_tags", model.missing_tags, (True, False))
+    check_choice("refine", model.refine, (True, False))
     check_choice("solver", model.solver, ("native", "pygco"))
     for name, (kind, low, high) in _NUMBERS.items():
         if getattr(model, name) is not None or name not in _OPTIONAL:
-            check_scalar(getattr(model, name), name, kind, min_val=low, max_val=high)
+            check_number(name, getattr(model, name), kind, low, high)
     if model.solver == "pygco":
         require("gco", "pygco")
     if not (model.segmenter is None or callable(model.segmenter)):

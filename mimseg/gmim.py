@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from . import _settings
 from ._progress import progress
@@ -56,12 +55,12 @@ class GMIM(MIM):
     def _check_settings(self) -> None:
         super()._check_settings()
         _settings.check_choice("strategy", self.strategy, STRATEGIES)
-        check_scalar(self.n_candidates, "n_candidates", Integral, min_val=1)
-        check_scalar(self.kappa, "kappa", Real, min_val=0)
+        _settings.check_number("n_candidates", self.n_candidates, Integral, 1)
+        _settings.check_number("kappa", self.kappa, Real, 0)
         if self.max_seconds is not None:
-            check_scalar(self.max_seconds, "max_seconds", Real, min_val=0)
+            _settings.check_number("max_seconds", self.max_seconds, Real, 0)
         if self.search_images is not None:
-            check_scalar(self.search_images, "search_images", Integral, min_val=2)
+            _settings.check_number("search_images", self.search_images, Integral, 2)
 
     def _choose(
         self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator

@@ -240,14 +240,11 @@ class MIM(BaseEstimator):
     @property
     def masks_(self) -> LazySequence[np.ndarray]:
         """The masks inferred for the training photos."""
-        check_is_fitted(self)
-        if not hasattr(self, "segmentations_"):
-            raise AttributeError("The training masks were too large to be saved with this model.")
-        return self.segmentations_.masks
+        return self._training_results().masks
 
     def most_useful(self, n: int = 10) -> np.ndarray:
         """Return the indices of the `n` training photos whose masks would help most, best first."""
-        return self.segmentations_.most_useful(n)
+        return self._training_results().most_useful(n)
 
     def neighbours(self, image: int, superpixel: int) -> list[tuple[int, int, float]]:
         """Return the (image, superpixel, weight) in other training photos that one is linked to.
@@ -259,6 +256,12 @@ class MIM(BaseEstimator):
     def training_energy(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the last round's unary costs, edges and weights, for `mimseg.alpha_expansion`."""
         return self._training_graph().energy()
+
+    def _training_results(self) -> Segmentations:
+        check_is_fitted(self)
+        if not hasattr(self, "segmentations_"):
+            raise AttributeError("The training masks were too large to be saved with this model.")
+        return self.segmentations_
 
     def _training_graph(self) -> TrainingGraph:
         check_is_fitted(self)

@@ -166,6 +166,8 @@ def _reattach(model: MIM, settings: dict[str, Any], path: str | os.PathLike) -> 
         if [metric.name for metric in pipeline.metrics] != names:
             raise ValueError(f"metrics must be named {names}, as when {path} was fitted.")
     if not isinstance(extractor := pipeline.extractor, MapFeatures):
+        if model.features != "classical":
+            raise ValueError(f"{path} was fitted with classical features, and can use no others.")
         return
     backbone: Any = extractor.backbone
     if isinstance(backbone, _Code):

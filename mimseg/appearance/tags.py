@@ -21,9 +21,9 @@ _BATCH_IMAGES = 8
 _BLOCK_IMAGES = 16
 _BACKGROUND_PULL = 4.0
 _DRAWN_WEIGHT = 0.3
-# The power rises from 1 over this part of the steps. Tags that nearly always occur together then
-# part along the few images that tell them apart, and not along the noise of the first batches.
-_RAMP = (0.3, 0.6)
+# The power rises from a half over this part of the steps. Tags that nearly always occur together
+# then part along the few images that tell them apart, not along the noise of the first batches.
+_RAMP = (0.12, 0.28)
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class TagLoss:
         Of the mean that gives a tag its share of an image: 1 is the area, and infinity the peak.
     coverage : float
         The weight of that term.
-    rarity, oversampling : float
-        A tag's term is weighed, and an image is drawn, by the frequency of its (rarest) tag to the
-        minus these.
+    rarity : float
+        A tag's term is weighed by its frequency to the minus this.
+    oversampling : float
+        How much more often images are drawn that are among few to tell two tags apart.
     centring : float
         The part of an image's mean score that is taken from its superpixels' scores. It keeps the
         model from recognising the photo in place of the region.
@@ -49,7 +50,7 @@ class TagLoss:
     power: float = 1.75
     coverage: float = 0.7
     rarity: float = 0.0
-    oversampling: float = 0.0
+    oversampling: float = 0.3
     centring: float = 0.3
     decay: float = 2.0
     effort: float = 12.0
@@ -75,28 +76,26 @@ class TagLoss:
         boost = constraints.drawn * _DRAWN_WEIGHT / (drawn_share + 1e-9)
         weights = corpus.areas * (1 + boost).astype(np.float32)
 
-        chances = (
-            tags[informative] * (tags[informative].sum(axis=0) + 3.0) ** -self.oversampling
-        ).max(axis=1)
+        chances = _rarest_contrasts(tags[informative]) ** -self.oversampling
         chances /= chances.sum()
 
         def draw(rng: np.random.Generator, done: float) -> Batch:
             images = rng.choice(informative, _BATCH_IMAGES, p=chances)
             rows = corpus.rows(images)
-            power = float(np.interp(done, _RAMP, (1, self.power)))
+            power = float(np.interp(done, _RAMP, (0.5, self.power)))
             bounds = starts(offsets[images + 1] - offsets[images])
             allowed, areas = constraints.allowed[rows].T.toarray("C"), corpus.areas[rows]
 
             def gradient(scores: np.ndarray) -> np.ndarray:
-                scores -= self.centring * image_sums(scores * areas, bounds)
+                scores -= self.centring * _image_sums(scores * areas, bounds)
                 probabilities = softmax(scores)
                 possible = probabilities * allowed
                 targets = possible * (weights[rows] / possible.sum(axis=0))
                 shares = possible**power * areas
                 pull = np.repeat(pulls[:, images], np.diff(bounds), axis=1)
-                targets += pull * shares / (image_sums(shares, bounds) + 1e-30)
+                targets += pull * shares / (_image_sums(shares, bounds) + 1e-30)
                 errors = probabilities * targets.sum(axis=0) - targets
-                return errors - self.centring * areas * image_sums(errors, bounds)
+                return errors - self.centring * areas * _image_sums(errors, bounds)
 
             return corpus.descriptors[rows, :n_local], gradient
 
@@ -117,7 +116,7 @@ class TagModel:
         bounds = corpus.offsets[images.start : images.stop + 1]
         rows = slice(bounds[0], bounds[-1])
         scores = self.linear(corpus.descriptors[rows])
-        scores -= self.centring * image_sums(scores * corpus.areas[rows], bounds - bounds[0])
+        scores -= self.centring * _image_sums(scores * corpus.areas[rows], bounds - bounds[0])
         return scores.T
 
     def scores_at(
@@ -137,6 +136,13 @@ class TagModel:
         return np.mean(means, axis=0)
 
 
-def image_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _rarest_contrasts(tags: np.ndarray) -> np.ndarray:
+    """Count, for each image, the fewest images that have one of its tags and lack one it lacks."""
+    table = tags.astype(np.float32)
+    apart = table.T @ (1 - table)
+    return np.array([apart[row][:, ~row].min(initial=len(tags)) + 1 for row in tags], float)
+
+
+def _image_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Replace each column of (C, n) values with the sum over its image."""
     return np.repeat(np.add.reduceat(values, bounds[:-1], axis=1), np.diff(bounds), axis=1)

@@ -85,7 +85,7 @@ def alpha_ablation(
         equal = np.full(len(model.metrics_), 0.5)
         alphas = [*trace.alphas, *(to_alpha(np.append(balance, equal)) for balance in _BALANCES)]
         accuracies, n = model.accuracies(alphas, benchmark), len(trace.scores)
-        clouds[name] = trace.scores, 100 * accuracies[:n]
+        clouds[name] = trace.scores, 100 * accuracies[:n], trace.best
         evenly = [0, *range(n, len(alphas))]
         for choice, index in (
             ("maximum expected agreement", trace.best),
@@ -95,7 +95,7 @@ def alpha_ablation(
         ):
             row = Row(f"{name}, {choice}", note=f"alpha_0 {alphas[index][0]:.2f}")
             if choice.startswith("maximum"):
-                row.note += f"; rank correlation {spearmanr(*clouds[name])[0]:.2f}"
+                row.note += f"; rank correlation {spearmanr(trace.scores, accuracies[:n])[0]:.2f}"
             model.refit(alphas[index])
             benchmark.score(model, row)
             yield row
@@ -103,15 +103,15 @@ def alpha_ablation(
         _draw(clouds, plot)
 
 
-def _draw(clouds: dict[str, tuple[np.ndarray, np.ndarray]], path: str | os.PathLike) -> None:
+def _draw(clouds: dict[str, tuple[np.ndarray, np.ndarray, int]], path: str | os.PathLike) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((3.6 * len(clouds), 3.2), layout="constrained")
-    for cell, (name, (scores, accuracies)) in zip(
+    for cell, (name, (scores, accuracies, chosen)) in zip(
         figure.subplots(1, len(clouds)), clouds.items(), strict=True
     ):
         cell.plot(scores, accuracies, "o", color="#4e9bd8")
-        cell.plot(scores.max(), accuracies[scores.argmax()], "o", color="#f28e2b", label="chosen")
+        cell.plot(scores[chosen], accuracies[chosen], "o", color="#f28e2b", label="chosen")
         cell.set(
             title=name,
             xlabel="expected agreement",

@@ -1,9 +1,11 @@
 """Which images train and which are scored, and one row of results."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,20 @@ from ..datasets import Dataset
 from ..metrics import Scores, evaluate
 from ..mim import MIM
 
+
+def _load_layers(root: str | os.PathLike, split: str) -> Dataset:
+    """Load the classes of a folder that is laid out for the hypergraph."""
+    classes = json.loads((Path(root) / "meta.json").read_bytes())["classes"]
+    folder = Path(root) / split
+    return datasets.load_dataset(folder / "rgb", annotations=folder / "sseg", classes=classes)
+
+
 # The loader, then the splits to train on and to score: for reporting, and for choosing settings.
-_PROTOCOLS: dict[str, tuple[Callable[..., Dataset], tuple[str, str], tuple[str, str]]] = {
+_PROTOCOLS: dict[str, tuple[Callable[..., Dataset], tuple[str, str], tuple[str, str] | None]] = {
     "msrc21": (datasets.load_msrc21, ("trainval", "test"), ("train", "val")),
     "siftflow": (datasets.load_siftflow, ("train", "test"), ("fit", "val")),
-    "voc": (datasets.load_voc, ("train", "val"), ("train", "val")),
+    "nyuv2": (_load_layers, ("labeled", "test"), None),
+    "voc": (datasets.load_voc, ("train", "val"), None),
 }
 _MEASURES = ("per_class_accuracy", "pixel_accuracy", "mean_iou", "boundary_f")
 
@@ -116,9 +127,11 @@ class Benchmark:
 
 
 def load_benchmark(name: str, root: str | os.PathLike, validation: bool = False) -> Benchmark:
-    """Load "msrc21", "siftflow" or "voc"; with `validation`, the test images are left alone."""
+    """Load "msrc21", "siftflow", "nyuv2" or "voc"; `validation` leaves the test images alone."""
     if name not in _PROTOCOLS:
         raise ValueError(f"name must be one of {', '.join(_PROTOCOLS)}, not {name!r}.")
     load, reporting, choosing = _PROTOCOLS[name]
-    train, test = choosing if validation else reporting
+    if validation and not choosing:
+        raise ValueError(f"{name} has no images set aside for validation.")
+    train, test = choosing if validation and choosing else reporting
     return Benchmark(load(root, train), load(root, test))

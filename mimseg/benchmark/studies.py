@@ -5,9 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 
 from .. import baselines
 from ..gmim import GMIM
+from ..io import VOID
 from ..learning import Method
 from ..mim import MIM
 from . import variations
@@ -103,6 +106,25 @@ def crowded(benchmark: Benchmark) -> Iterator[Row]:
     yield from activation(thinned)
 
 
+def confidence(benchmark: Benchmark) -> Iterator[Row]:
+    """Score how well probabilities rank pixels and images, with the first seed."""
+    train, test, row = benchmark.train, benchmark.test, Row("MIM")
+    model = MIM(random_state=benchmark.seeds[0], **benchmark.settings)
+    benchmark.score(model.fit(train.images, train.tags, classes=train.classes), row)
+    claims, hits, per_image = [], [], []
+    for result, truth in zip(model.segment(test.images), test.masks or (), strict=True):
+        if (known := truth[::4, ::4] != VOID).any():
+            claims.append(result.proba()[::4, ::4].max(axis=2)[known])
+            hits.append((result.mask() == truth)[::4, ::4][known])
+            per_image.append((result.confidence, hits[-1].mean()))
+    claimed, right = np.concatenate(claims), np.concatenate(hits)
+    row.note = (
+        f"mean confidence {claimed.mean():.1%}; pixel AUROC {roc_auc_score(right, claimed):.2f}; "
+        f"rank correlation over images {spearmanr(per_image)[0]:.2f}"
+    )
+    yield row
+
+
 STUDIES: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
     "mim": mim,
     "gmim": gmim,
@@ -114,4 +136,5 @@ STUDIES: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
     "forgotten": forgotten,
     "objects": objects,
     "crowded": crowded,
+    "confidence": confidence,
 }

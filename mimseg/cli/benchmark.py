@@ -15,6 +15,7 @@ class Name(StrEnum):
 
     msrc21 = "msrc21"
     siftflow = "siftflow"
+    nyuv2 = "nyuv2"
     voc = "voc"
 
 
@@ -32,6 +33,7 @@ class Study(StrEnum):
     forgotten = "forgotten"
     objects = "objects"
     crowded = "crowded"
+    confidence = "confidence"
 
 
 def benchmark(

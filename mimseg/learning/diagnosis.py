@@ -31,15 +31,16 @@ def strange_matches(
     Returns
     -------
     float
-        0 if that never happens, and 1 if it is as common as for photos picked at random.
+        0 if that never happens, and 1 if it is as common as for photos picked at random. NaN
+        if too few pairs of photos share no tag.
     """
     images = np.sort(rng.permutation(np.flatnonzero(tags.any(axis=1)))[:_SAMPLED_IMAGES])
     if len(images) < 2:
-        return 0.0
+        return np.nan
     table = tags[images].astype(np.float32)
     strangers = table @ table.T == 0
     if strangers.mean() < 0.1:
-        return 0.0
+        return np.nan
     rows = np.sort(rng.permutation(corpus.rows(images))[:_SAMPLED_ROWS])
     own = np.searchsorted(images, corpus.image_of[rows])
     offsets = np.searchsorted(own, np.arange(len(images) + 1))
@@ -71,6 +72,8 @@ def needs_background(
     counts = given.tags[given.complete].sum(axis=1)
     if given.named_background >= 0:
         return True, "the annotations name it"
+    if given.mostly_drawn:
+        return False, "the masks name most of their pixels"
     if (n_empty := (counts == 0).sum()) >= max(3, _UNTAGGED_PHOTOS * len(counts)):
         return True, f"{n_empty} of the photos have none of the classes"
     if given.tags.any(axis=0).sum() == 1:
@@ -79,9 +82,11 @@ def needs_background(
         return True, "the boxes leave much of their photos uncovered"
     lone = (counts <= 1).sum() > len(counts) / 2
     rate = strange_matches(corpus, given.tags & given.complete[:, None], rng, n_jobs)
+    if np.isnan(rate):
+        return False, "nearly all photos share a tag"
     limit = _LONE_TAG_RATE if lone else _PRETRAINED_RATE if pretrained else _CLASSICAL_RATE
     if not lone:  # with few photos to match, chance plays a larger part
-        limit += 2 / len(given.tags)
+        limit += 3.5 / len(given.tags)
     return rate > limit, (
         f"most photos have {'one tag' if lone else 'several tags'}, and their borders match "
         f"photos with other tags at {rate:.0%} of the chance rate (the threshold is {limit:.0%})"

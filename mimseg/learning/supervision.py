@@ -123,6 +123,12 @@ class Supervision:
         ]
         return bool(covered) and bool(np.median(covered) < 0.7)
 
+    @property
+    def mostly_drawn(self) -> bool:
+        """Whether there are masks, and the first few leave little void."""
+        shares = [(drawn.unpack() != VOID).mean() for drawn in list(filter(None, self.drawn))[:20]]
+        return bool(shares) and bool(np.median(shares) > 0.6)
+
     def with_background(self) -> "Supervision":
         """Let every image contain background, which becomes the last class if it is not one yet."""
         if self.named_background < 0:

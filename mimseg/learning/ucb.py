@@ -18,6 +18,7 @@ BATCH = 4  # candidates proposed together, whatever the number of threads
 _MAX_RATIO = 16.0  # of the pairwise to the unary weight, and its inverse
 _MAX_PREFERENCE = 50.0  # of one metric over another
 _N_PROPOSALS = 1000
+_NOISE = 0.005  # smaller gains in agreement say nothing about accuracy
 
 
 @dataclass
@@ -35,8 +36,8 @@ class Trace:
 
     @property
     def best(self) -> int:
-        """The index of the highest score; the earliest, among equals."""
-        return int(self.scores.argmax())
+        """The index of the highest score, or of equal weights if that is ahead by noise alone."""
+        return int(self.scores.argmax()) if self.scores.max() > self.scores[0] + _NOISE else 0
 
 
 def to_alpha(point: np.ndarray) -> np.ndarray:
