@@ -36,7 +36,7 @@ from .segmentation import Segmentations
 FORMAT = 1
 MAX_BYTES = 98_000_000
 
-_ESTIMATORS = {cls.__name__: cls for cls in (MIM, GMIM, *baselines.ESTIMATORS)}
+_ESTIMATORS = {cls.__name__: cls for cls in list[type[MIM]]([MIM, GMIM, *baselines.ESTIMATORS])}
 _PARTS = {
     cls.__name__: cls
     for cls in (

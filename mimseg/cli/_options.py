@@ -49,6 +49,9 @@ Overwrite = Annotated[
 ]
 Jobs = Annotated[int, Option("--jobs", "-j", help="Threads to use; -1 is one for each core.")]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler to work on.")]
+Backbone = Annotated[
+    str | None, Option(help="Where the model's DINOv2 weights are now, if they have moved.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for scripts.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
@@ -144,10 +147,11 @@ def exporter(
     return writer
 
 
-def load_model(path: Path, jobs: int, quiet: bool) -> Any:
+def load_model(path: Path, backbone: str | None, jobs: int, quiet: bool) -> Any:
     """Load a model, to be run with this command's settings."""
     import mimseg
 
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: the model file comes first, then the photos")
-    return mimseg.load(path, n_jobs=jobs, verbose=not quiet)
+    features = {"features": backbone} if backbone else {}
+    return mimseg.load(path, n_jobs=jobs, verbose=not quiet, **features)

@@ -20,6 +20,7 @@ def evaluate(
     use_tags: Annotated[
         bool, Option("--use-tags", help="Tell the model each photo's tags, which makes it easier.")
     ] = False,
+    backbone: shared.Backbone = None,
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
@@ -31,7 +32,7 @@ def evaluate(
 
     if use_tags and model.is_dir():
         raise ValueError("--use-tags needs a model, not masks that are already predicted")
-    fitted = None if model.is_dir() else shared.load_model(model, jobs, quiet)
+    fitted = None if model.is_dir() else shared.load_model(model, backbone, jobs, quiet)
     data = mimseg.load_dataset(photos, **reading, n_jobs=jobs)
     if data.masks is None or PREDICTIONS in data.origins:
         raise ValueError(f"{photos} has no true masks or polygons: give them with --annotations")

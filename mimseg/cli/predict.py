@@ -19,6 +19,7 @@ def predict(
     ],
     also: shared.Also = None,
     overwrite: shared.Overwrite = False,
+    backbone: shared.Backbone = None,
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
@@ -27,7 +28,7 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Write a mask for each photo. Give --tags if the photos' tags are known."""
-    fitted = shared.load_model(model, jobs, quiet)
+    fitted = shared.load_model(model, backbone, jobs, quiet)
     tags, inputs = None, [model]
     if reading["tags"] is None and reading["annotations"] is True:
         names, paths = _collect(photos)

@@ -17,6 +17,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", help="The page to write.")] = Path(
         "report.html"
     ),
+    backbone: shared.Backbone = None,
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
@@ -27,7 +28,7 @@ def report(
     from ..datasets.folder import NoTagsError
     from ..report import write_report
 
-    fitted = shared.load_model(model, jobs, quiet)
+    fitted = shared.load_model(model, backbone, jobs, quiet)
     try:
         data = mimseg.load_dataset(photos, **reading, n_jobs=jobs)
     except NoTagsError:

@@ -68,8 +68,9 @@ class Dinov2:
         except (OSError, ValueError) as error:
             raise OSError(
                 f"Cannot load the weights of {self.model!r}. On a machine with internet access, "
-                f"run `hf download {DEFAULT_MODEL} --local-dir dinov2`, copy that folder here and "
-                "give its path as the features (or as the backbone of a saved model)."
+                f"run `hf download {DEFAULT_MODEL} --local-dir dinov2` and copy that folder here. "
+                "Give its path as `features` to the estimator or to mimseg.load; on the command "
+                "line, as --features to fit, or --backbone with a saved model."
             ) from error
         if not module.config.model_type.startswith("dinov2"):
             raise ValueError(f"{self.model!r} is a {module.config.model_type} model, not DINOv2.")
