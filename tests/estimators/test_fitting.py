@@ -1,0 +1,98 @@
+"""The parameters of MIM and GMIM, and what sets the baselines apart."""
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from mimseg import GMIM, alpha_expansion, baselines, load
+from mimseg.inference import potts_energy
+
+
+def test_another_seed_gives_another_model_and_a_refit_the_first(model, quick, train, alike):
+    other = quick(random_state=1).fit(train.images, train.tags)
+    assert not alike(other, model)
+    assert alike(other.set_params(random_state=0).fit(train.images, train.tags), model)
+
+
+def test_only_a_verbose_fit_speaks(quick, train, capfd):
+    quick().fit(train.images, train.tags)
+    assert capfd.readouterr() == ("", "")
+    quick(verbose=True).fit(train.images, train.tags)
+    out, err = capfd.readouterr()
+    assert out == "" and "No background class" in err
+
+
+def test_the_training_energy_is_the_one_that_was_minimised(model):
+    energy, labels = model.training_energy(), model.segmentations_.labels
+    assert len(model.energies_) == model.n_rounds
+    assert potts_energy(*energy, labels) == pytest.approx(model.energies_[-1], rel=1e-4)
+    for solver in ("native", "pygco"):
+        again = alpha_expansion(*energy, solver=solver)
+        assert potts_energy(*energy, again) == pytest.approx(model.energies_[-1], rel=0.01)
+
+
+def test_neighbours_are_in_other_photos_that_share_a_tag(model):
+    links = model.neighbours(2, 5)
+    images, superpixels, weights = map(list, zip(*links, strict=True))
+    assert 2 not in images and (model.tags_[images] & model.tags_[2]).any(axis=1).all()
+    assert weights == sorted(weights, reverse=True)
+    assert (2, 5, pytest.approx(weights[0])) in model.neighbours(images[0], superpixels[0])
+    for place, message in (((24, 0), "image must"), ((0, 30), "superpixel must")):
+        with pytest.raises(ValueError, match=message):
+            model.neighbours(*place)
+
+
+def test_alpha_is_normalised_and_one_turns_the_edges_off(quick, train):
+    model = quick(alpha=[1, 3, 1, 0, 0, 0, 0]).fit(train.images, train.tags)
+    unary, _, weights = model.training_energy()
+    assert model.alpha_.tolist() == [1, 0.75, 0.25, 0, 0, 0, 0] and not weights.any()
+    assert np.array_equal(model.segmentations_.labels, unary.argmin(axis=1))
+
+
+def test_refinement_sharpens_outlines(model, quick, train, accuracy):
+    assert accuracy(model, train) > accuracy(
+        quick(refine=False).fit(train.images, train.tags), train
+    )
+
+
+def test_baselines_lack_their_edges(quick, train):
+    crf, clustering = (
+        quick(baseline).fit(train.images, train.tags)
+        for baseline in (baselines.WithinImageCRF, baselines.ConstrainedClustering)
+    )
+    assert crf.training_energy()[2].any() and crf.neighbours(2, 5) == []
+    assert not clustering.training_energy()[2].any()
+
+
+def test_the_prior_alone_gives_a_photo_one_class(quick, train, unseen):
+    model = quick(baselines.ImagePrior).fit(train.images, train.tags)
+    assert not any(np.ptp(mask) for mask in model.predict(unseen.images))
+
+
+def test_the_ceiling_needs_masks(quick, train):
+    with pytest.raises(ValueError, match="needs masks"):
+        quick(baselines.FullySupervised).fit(train.images, train.tags)
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_tried"),
+    [
+        ({"n_candidates": 1}, 1),
+        ({"n_candidates": 2, "strategy": "grid", "search_images": 2}, 2),
+        ({"max_seconds": 0, "strategy": "random"}, 4),
+        ({"alpha": 0.3}, 1),
+    ],
+)
+def test_gmim_keeps_the_best_of_its_budget(quick, train, tmp_path, settings, n_tried):
+    model = quick(GMIM, **settings).fit(train.images, train.tags)
+    trace = model.search_
+    assert trace.alphas.shape == (n_tried, 7) and trace.alphas[0, 0] == settings.get("alpha", 0.5)
+    assert np.array_equal(model.alpha_, trace.alphas[trace.scores.argmax()])
+    model.save(tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").search_.scores, trace.scores)
+
+
+def test_agreement_picks_the_useful_appearance_model(quick, train):
+    choices = [DummyClassifier(strategy="stratified"), "softmax"]
+    model = quick(GMIM, appearance=choices, n_candidates=1).fit(train.images, train.tags)
+    assert type(model.predictor_.appearance).__name__ == "SoftmaxAppearance"

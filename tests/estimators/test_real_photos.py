@@ -1,0 +1,38 @@
+"""Floors on the validation images of MSRC-21, a few points under the measured accuracy."""
+
+import pytest
+
+from mimseg import MIM
+from mimseg.benchmark import Benchmark, load_benchmark, variations
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def msrc(real_data):
+    return load_benchmark("msrc21", real_data / "msrc21", validation=True)
+
+
+def only(data, *names):
+    return data[[i for i, tags in enumerate(data.tags) if tags and set(tags) <= set(names)]]
+
+
+def test_classical_features(msrc):
+    row = msrc.row("", MIM(verbose=False))
+    assert row.test[0].per_class_accuracy > 0.7 and row.test[0].pixel_accuracy > 0.69
+    assert row.note == ""
+
+
+def test_a_few_dozen_photos_tagged_with_objects_alone(msrc):
+    parts = (
+        only(variations.objects_only(data), "cow", "sheep") for data in (msrc.train, msrc.test)
+    )
+    row = Benchmark(*parts).row("", MIM(verbose=False))
+    assert row.note == "with background" and row.training[0].pixel_accuracy > 0.85
+
+
+def test_dinov2_on_a_few_dozen_photos(msrc):
+    names = "cow", "sheep", "grass", "bird", "water"
+    train, test = only(msrc.train, *names)[::2], only(msrc.test, *names)
+    row = Benchmark(train, test).row("", MIM("dinov2", verbose=False))
+    assert row.training[0].pixel_accuracy > 0.9 and row.test[0].pixel_accuracy > 0.87
