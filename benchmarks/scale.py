@@ -4,7 +4,8 @@
     python -m benchmarks.scale classes    # 2,500 generated photos with 30 and 300 classes
     python -m benchmarks.scale blocks     # SIFT Flow's energy, in one piece and in blocks
 
-Each fit runs in a process of its own. Memory is the peak that is not mapped from a file (Linux).
+Each fit runs in a process of its own. Time is processor time, summed over its threads. Memory is
+the peak that is not mapped from a file (Linux).
 """
 
 import multiprocessing
@@ -104,12 +105,12 @@ def measure(
 
     model = KeepsProblem(background=False, random_state=0, verbose=False)
     threading.Thread(target=watch).start()
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         model.fit(paths, tags)
     finally:
         done.set()
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     model.save(file := paths[0].with_name("model.mimseg"))
     remark = f"model {file.stat().st_size / 1e6:.0f} MB"
     if with_recall:

@@ -11,6 +11,7 @@ from scipy import sparse
 from ._ragged import starts
 from .features.packing import PackedMap
 from .io import VOID, LazySequence
+from .io.limits import check_size
 from .superpixels.outlines import enlarge, stretch
 
 
@@ -94,6 +95,10 @@ class Segmentations(Sequence[Segmentation]):
     offsets: np.ndarray
     labels: np.ndarray
     probabilities: sparse.csr_array
+
+    def __post_init__(self) -> None:
+        for height, width in np.unique(self.sizes, axis=0).tolist():  # they may come from a file
+            check_size(height, width)
 
     @classmethod
     def join(cls, parts: Sequence["Segmentations"]) -> "Segmentations":

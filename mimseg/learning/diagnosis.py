@@ -72,12 +72,12 @@ def needs_background(
     counts = given.tags[given.complete].sum(axis=1)
     if given.named_background >= 0:
         return True, "the annotations name it"
-    if given.mostly_drawn:
-        return False, "the masks name most of their pixels"
     if (n_empty := (counts == 0).sum()) >= max(3, _UNTAGGED_PHOTOS * len(counts)):
         return True, f"{n_empty} of the photos have none of the classes"
     if given.tags.any(axis=0).sum() == 1:
         return True, "there is only one other class"
+    if given.mostly_drawn:
+        return False, "the masks name most of their pixels"
     if given.boxes_leave_gaps:
         return True, "the boxes leave much of their photos uncovered"
     lone = (counts <= 1).sum() > len(counts) / 2

@@ -125,9 +125,9 @@ class Supervision:
 
     @property
     def mostly_drawn(self) -> bool:
-        """Whether there are masks, and the first few leave little void."""
+        """Whether there are several masks, and the first few leave little void."""
         shares = [(drawn.unpack() != VOID).mean() for drawn in list(filter(None, self.drawn))[:20]]
-        return bool(shares) and bool(np.median(shares) > 0.6)
+        return len(shares) >= 3 and bool(np.median(shares) > 0.6)
 
     def with_background(self) -> "Supervision":
         """Let every image contain background, which becomes the last class if it is not one yet."""
