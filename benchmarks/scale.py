@@ -29,7 +29,7 @@ from mimseg.learning.blocks import BlockField
 from mimseg.learning.energy import Field
 
 from ._timing import data_folder
-from .search import KeepsProblem
+from .search import fit_problem
 
 N_SMALL, N_CROPS, CROP, N_QUERIES = 2500, 10, 232, 200
 
@@ -103,18 +103,18 @@ def measure(
             kilobytes = re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]
             peak[0] = max(peak[0], int(kilobytes) * 1024 / 1e9)
 
-    model = KeepsProblem(background=False, random_state=0, verbose=False)
+    model = mimseg.MIM(background=False, random_state=0, verbose=False)
     threading.Thread(target=watch).start()
     start = time.process_time()
     try:
-        model.fit(paths, tags)
+        problem = fit_problem(model, paths, tags)
     finally:
         done.set()
     seconds = time.process_time() - start
     model.save(file := paths[0].with_name("model.mimseg"))
     remark = f"model {file.stat().st_size / 1e6:.0f} MB"
     if with_recall:
-        remark += f", neighbour recall {neighbour_recall(model.problem):.2f}"
+        remark += f", neighbour recall {neighbour_recall(problem):.2f}"
     return seconds, peak[0], remark
 
 

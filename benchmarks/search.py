@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -10,19 +11,18 @@ from scipy.stats import spearmanr
 import mimseg
 from mimseg._parallel import thread_map
 from mimseg.appearance import SoftmaxAppearance
-from mimseg.learning import ExpectedAgreement, search, split
+from mimseg.learning import ExpectedAgreement, Problem, search, split
 
 from ._timing import data_folder, timed
 
 N_CANDIDATES, N_SEEDS = 32, 5
 
 
-class KeepsProblem(mimseg.MIM):
-    """A model that keeps what does not depend on alpha."""
-
-    def _choose(self, problem: Any, *others: Any) -> Any:
-        self.problem = problem
-        return super()._choose(problem, *others)
+def fit_problem(model: mimseg.MIM, images: Any, tags: Any) -> Problem:
+    """Fit a model, and return the part of the work that does not depend on alpha."""
+    with mock.patch.object(model, "_choose", wraps=model._choose) as choose:
+        model.fit(images, tags)
+    return choose.call_args.args[0]
 
 
 def cost(train: mimseg.datasets.Dataset) -> None:
@@ -34,7 +34,7 @@ def cost(train: mimseg.datasets.Dataset) -> None:
 
 def quality(train: mimseg.datasets.Dataset) -> None:
     """Print how soon GP-UCB matches random search, and what the short cuts change."""
-    problem = KeepsProblem(random_state=0, verbose=False).fit(train.images, train.tags).problem
+    problem = fit_problem(mimseg.MIM(random_state=0, verbose=False), train.images, train.tags)
     appearance = SoftmaxAppearance().prepare(problem.corpus, np.random.default_rng(0), -1)
 
     def scorer(n_rounds: int, n_images: int | None) -> Any:
