@@ -44,10 +44,11 @@ def together(device: torch.device, count: int) -> Iterator[Callable[[Jobs], None
     elif min(count, threads) == 1:
         yield lambda jobs: _finish(map(_call, jobs))
     else:
-        workers = min(count, threads)
+        # Three jobs on two threads would leave one idle half the time, so they get three.
+        workers = count if count < 2 * threads else threads
         try:
             with ThreadPoolExecutor(
-                workers, "edge", torch.set_num_threads, (threads // workers,)
+                workers, "edge", torch.set_num_threads, (max(threads // workers, 1),)
             ) as pool:
                 yield lambda jobs: _finish(pool.map(_call, jobs))
         finally:

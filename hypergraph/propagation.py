@@ -26,22 +26,23 @@ COLOUR = 5.0  # a change in 8-bit Lab that quarters a vote
 RARITY = 0.2  # thin classes are outvoted at their borders, so votes count by frequency ** -RARITY
 
 
-class Ballot(NamedTuple):
-    """A keyframe's votes: (labels, weights) pulled, (pixels, labels, weights) pushed."""
+class Votes(NamedTuple):
+    """Flat arrays: the pixel that each vote is for, its label and its weight."""
 
-    pulled: tuple[Array, Floats]
-    pushed: tuple[Array, Array, Floats]
+    pixels: Array
+    labels: Array
+    weights: Floats
 
 
 def ballots(
     images: Sequence[Array], labels: Array, steps: Sequence[tuple[Hop, Hop]]
-) -> Iterator[Ballot]:
-    """Yield the votes of `images[0]`, which has `labels`, for each later image.
+) -> Iterator[tuple[Votes, Votes]]:
+    """Yield the pulled and pushed votes of `images[0]`, which has `labels`, for each later image.
 
     ``steps[k]`` holds the hops from image k to image k + 1, and back.
     """
     grid, key = pixel_grid(labels.shape), _colours(images[0])
-    motion, ahead = np.zeros_like(grid), grid
+    motion, ahead, every = np.zeros_like(grid), grid, np.arange(labels.size)
     pull_misses = push_misses = np.zeros(labels.shape, np.float32)
     for image, (away, back) in zip(images[1:], steps, strict=True):
         colours = _colours(image)
@@ -56,9 +57,10 @@ def ballots(
         push = _trust(key - sample(colours, ahead), push_misses)
         x, y = np.rint(ahead[kept]).astype(np.int32).T
         pixels = np.ravel_multi_index((y, x), labels.shape, "clip").astype(np.int32)
-        yield Ballot(
-            (sample(labels, behind, nearest=True), pull.astype(np.float32)),
-            (pixels, labels[kept], push[kept]),
+        pulled = sample(labels, behind, nearest=True)
+        yield (
+            Votes(every, pulled.ravel(), pull.astype(np.float32).ravel()),
+            Votes(pixels, labels[kept], push[kept]),
         )
 
 
@@ -77,34 +79,30 @@ def fill_gap(images: Sequence[Array], first: Array, last: Array) -> Iterator[tup
     first, last = (np.searchsorted(classes, labels).astype(np.int16) for labels in (first, last))
     steps = thread_map(lambda pair: hops(*pair), pairwise(images))
     from_last = list(ballots(images[:0:-1], last, [pair[::-1] for pair in steps[:0:-1]]))
-    shape, rows = (*first.shape, len(classes)), np.arange(first.size) * len(classes)
-
-    def shares(cells: list[Array], weights: list[Array], floor: float) -> Floats:
-        votes = np.bincount(np.concatenate(cells), np.concatenate(weights), np.prod(shape))
-        table = votes.astype(np.float32).reshape(shape)
-        table = _blurred(table) if floor else table
-        return table / (table.sum(2, keepdims=True) + floor + 1e-20)
-
+    # Void wins only where it is nearly unopposed.
+    prior = (counts**-RARITY * np.where(classes == VOID, 0.1, 1)).astype(np.float32)
     for number, from_first in enumerate(ballots(images[:-1], first, steps[:-1]), 1):
-        sides = ((from_first, 1 - number / len(steps)), (from_last.pop(), number / len(steps)))
-        pulled = shares(
-            [rows + b.pulled[0].ravel() for b, _ in sides],
-            [w * b.pulled[1].ravel() for b, w in sides],
-            0,
+        sides, along = (from_first, from_last.pop()), number / len(steps)
+        pulled, pushed = (
+            _tally(votes, (1 - along, along), (*first.shape, len(classes)))
+            for votes in zip(*sides, strict=True)
         )
-        pushed = shares(
-            [rows[b.pushed[0]] + b.pushed[1] for b, _ in sides],
-            [w * b.pushed[2] for b, w in sides],
-            0.01,
-        )
-        votes = _blurred(pulled + pushed)
-        votes /= votes.sum(2, keepdims=True) + 1e-20
-        # Void wins only where it is nearly unopposed.
-        winner = (
-            votes * (counts**-RARITY * np.where(classes == VOID, 0.1, 1)).astype(np.float32)
-        ).argmax(2)
-        reached = np.minimum(0.5 + pushed.sum(2) / 2, 1)
-        yield classes[winner], np.take_along_axis(votes, winner[..., None], 2)[..., 0] * reached
+        pushed = _shares(_blurred(pushed), 0.01)  # pushed votes leave holes
+        shares = _shares(_blurred(_shares(pulled) + pushed))
+        winner = (shares * prior).argmax(2)
+        reached = 0.5 + pushed.sum(2) / 2
+        yield classes[winner], np.take_along_axis(shares, winner[..., None], 2)[..., 0] * reached
+
+
+def _tally(sides: Sequence[Votes], nearness: Sequence[float], shape: tuple[int, ...]) -> Floats:
+    """Sum the votes of both keyframes into an (H, W, C) table."""
+    cells = np.concatenate([votes.pixels * np.int64(shape[2]) + votes.labels for votes in sides])
+    weights = np.concatenate([v.weights * near for v, near in zip(sides, nearness, strict=True)])
+    return np.bincount(cells, weights, np.prod(shape)).astype(np.float32).reshape(shape)
+
+
+def _shares(table: Floats, floor: float = 1e-20) -> Floats:
+    return table / (table.sum(2, keepdims=True) + floor)
 
 
 def _blurred(votes: Floats) -> Floats:
