@@ -37,7 +37,8 @@ def local_descriptors(photo: np.ndarray) -> list[np.ndarray]:
 def describe(path: Path, vocabularies: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Return a photo's superpixels, their edges, histograms and other descriptors."""
     photo = io.imread(path)
-    labels = segmentation.slic(photo, int(1.25 * N_SUPERPIXELS), max_num_iter=5, start_label=0)
+    # It returns about two thirds of the superpixels that it is asked for.
+    labels = segmentation.slic(photo, int(1.5 * N_SUPERPIXELS), max_num_iter=5, start_label=0)
     n = labels.max() + 1
     touching = np.eye(n, dtype=np.float32)
     for first, second in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):

@@ -34,26 +34,32 @@ cdef wide_void _nearest(
     const f32* centres, const f32* bias, i32 n_words, i32* words,
 ) noexcept nogil:
     cdef f32[MAX_DEPTH][LANES] planes
-    cdef f32[LANES] score, best
+    cdef f32[LANES] score, other, best
     cdef i32[LANES] winner
     cdef Py_ssize_t i, d
-    cdef i32 word
-    cdef f32 weight
+    cdef i32 pair, word, twin
+    cdef f32 weight, twin_weight
+    cdef const f32* point
     for i in range(LANES):
         best[i] = -INFINITY
         winner[i] = 0
+        point = points + min(i, n - 1) * depth
         for d in range(depth):
-            planes[d][i] = points[min(i, n - 1) * depth + d]
-    for word in range(n_words):
+            planes[d][i] = point[d]
+    for pair in range((n_words + 1) // 2):  # two words share each read of the points
+        word, twin = 2 * pair, min(2 * pair + 1, n_words - 1)
         for i in range(LANES):
-            score[i] = bias[word]
+            score[i], other[i] = bias[word], bias[twin]
         for d in range(depth):
-            weight = centres[word * depth + d]
+            weight, twin_weight = centres[word * depth + d], centres[twin * depth + d]
             for i in range(LANES):
                 score[i] += weight * planes[d][i]
+                other[i] += twin_weight * planes[d][i]
         for i in range(LANES):
             winner[i] = word if score[i] > best[i] else winner[i]
             best[i] = score[i] if score[i] > best[i] else best[i]
+            winner[i] = twin if other[i] > best[i] else winner[i]
+            best[i] = other[i] if other[i] > best[i] else best[i]
     for i in range(n):
         words[i] = winner[i]
 

@@ -23,6 +23,7 @@ from .regions import Regions
 MAX_SUPERPIXELS = 20_000
 MAPPED_BYTES = 1_600_000_000  # larger descriptors live in a file
 _CHUNK = 64
+_APART = ("layout", "descriptors")
 
 Segmenter = Callable[[np.ndarray], np.ndarray]
 Chunk = tuple[list[np.ndarray], list[np.ndarray] | None]
@@ -139,8 +140,11 @@ class _Job:
         jobs = zip(photos, labels, self.extractor.inputs(photos), strict=True)
         results = thread_map(lambda job: self._one(*job), jobs, self.n_jobs)
         _check_alike([result["layout"] for result in results])
-        joined = {k: np.concatenate([r[k] for r in results]) for k in results[0] if k != "layout"}
-        return joined | {"layout": results[0]["layout"]}
+        joined = {k: np.concatenate([r[k] for r in results]) for k in results[0] if k not in _APART}
+        pieces = [result["descriptors"] for result in results]
+        descriptors = np.empty((len(joined["areas"]), pieces[0].shape[1]), np.float32)
+        _fill(descriptors, pieces, self.n_jobs)
+        return joined | {"layout": results[0]["layout"], "descriptors": descriptors}
 
     def _one(self, photo: np.ndarray, labels: np.ndarray | None, given: np.ndarray) -> Arrays:
         regions = Regions(self._segment(photo, labels))
@@ -208,6 +212,12 @@ def _check_alike(layouts: list[np.ndarray]) -> None:
         raise ValueError("Features and metrics must give every photo descriptors of one length.")
 
 
+def _fill(target: np.ndarray, pieces: list[np.ndarray], n_jobs: int | None) -> None:
+    """Concatenate in threads, since the first touch of new memory is slow."""
+    slots = np.split(target, np.cumsum([len(piece) for piece in pieces])[:-1])
+    thread_map(lambda pair: np.copyto(*pair), zip(slots, pieces, strict=True), n_jobs)
+
+
 class _Collector:
     """Gathers chunks. The two large arrays are copied once, to where they will stay."""
 
@@ -232,11 +242,7 @@ class _Collector:
                 self._large[name] = self._allocate(round(1.2 * stop / done) + 1, rows.shape[1])
                 if first:
                     self._large[name][:first] = array[:first]
-            self._copy(rows, self._large[name][first:stop])
-
-    def _copy(self, source: np.ndarray, target: np.ndarray) -> None:
-        pieces = blocks(len(source), 1024)
-        thread_map(lambda some: np.copyto(target[some], source[some]), pieces, self._n_jobs)
+            _fill(self._large[name][first:stop], np.array_split(rows, 8), self._n_jobs)
 
     def _allocate(self, n_rows: int, depth: int) -> np.ndarray:
         if 4 * n_rows * depth <= MAPPED_BYTES:
