@@ -38,7 +38,7 @@ class MultipleInstanceLearning(_WithoutAppearance):
 
     def _method(self, background: bool) -> Method:
         method = super()._method(background)
-        return replace(method, tag_loss=method.tag_loss or TagLoss(), prior_weight=0)
+        return replace(method, tag_loss=method.tag_loss or TagLoss(), retrieves=False)
 
 
 class ClassActivationMaps(_WithoutAppearance):

@@ -56,7 +56,7 @@ def simpler(benchmark: Benchmark) -> Iterator[Row]:
 
 class _WithoutPrior(MIM):
     def _method(self, background: bool) -> Method:
-        return replace(super()._method(background), prior_weight=0)
+        return replace(super()._method(background), retrieves=False)
 
 
 def parts(benchmark: Benchmark) -> Iterator[Row]:

@@ -31,6 +31,8 @@ class Method:
     calibration : float
         The inverse temperature of the probabilities that users get.
     solver : {"native", "pygco"}
+    retrieves : bool
+        If not, the prior is each tag's frequency, whatever the image.
     block_images : int
         The most training images that are labelled in one piece.
     """
@@ -47,6 +49,7 @@ class Method:
     n_retrieved: int = 8
     calibration: float = 0.4
     solver: str = "native"
+    retrieves: bool = True
     block_images: int = 4000
 
     def shortened(self) -> "Method":

@@ -99,7 +99,8 @@ class Reference:
         """Weigh up new images; (n_images,) `known` says where the prior is not needed."""
         method, linking = self.method, self.method.linking
         likeness = self.prior.similarities(corpus.image_descriptors, n_jobs)
-        likely = np.where(known[:, None], 1, self.prior.probabilities(likeness))
+        likely = self.prior.probabilities(likeness) if method.retrieves else self.prior.frequencies
+        likely = np.where(known[:, None], 1, likely)
         costs = (-method.prior_weight * np.log(likely + 1e-9))[corpus.image_of]
         if (tag_model := self.tag_model) and method.prediction_mix:
             runs = blocks(len(corpus), _BLOCK_IMAGES)
