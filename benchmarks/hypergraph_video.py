@@ -69,7 +69,7 @@ def cycle(clip: hypergraph.Frames, out: Path, steps: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=1000)
     arguments = parser.parse_args()
     camvid = hypergraph.Frames(data_folder("camvid_clip"))
     propagation(camvid, arguments.out)
