@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import hypergraph
+import mimseg
 from mimseg._extras import require
 from mimseg.cli._run import run as run_app
 
@@ -107,6 +108,7 @@ def fit(
     batch_size: Annotated[int | None, Option(help="Default: 8.")] = None,
     seed: int = 0,
     device: Device = "auto",
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler to pseudo-label on.")] = None,
     quiet: Quiet = False,
 ) -> None:
     """Train the edges, and retrain them on pseudo-labels. Repeat the command to resume."""
@@ -117,21 +119,23 @@ def fit(
         raise ValueError("--mapping needs --expert.")
     options = _given(size=size, steps=steps, other_steps=other_steps, edges=edges, tasks=tasks)
     options |= _given(ensembles=ensembles, features=features, batch_size=batch_size, seed=seed)
-    run = train(
-        labeled,
-        out,
-        unlabeled or (),
-        expert=expert and hypergraph.load_expert(expert, load_json(mapping) if mapping else None),
-        tags=tags,
-        tag_features=tag_features,
-        start_from=start_from,
-        reuse=reuse,
-        propagate=propagate,
-        stride=stride,
-        device=device,
-        verbose=not quiet,
-        **options,
-    )
+    with mimseg.cluster(scheduler):
+        run = train(
+            labeled,
+            out,
+            unlabeled or (),
+            expert=expert
+            and hypergraph.load_expert(expert, load_json(mapping) if mapping else None),
+            tags=tags,
+            tag_features=tag_features,
+            start_from=start_from,
+            reuse=reuse,
+            propagate=propagate,
+            stride=stride,
+            device=device,
+            verbose=not quiet,
+            **options,
+        )
     print(f"Trained {', '.join(edge.name for edge in run.graph.students())} in {out}")
 
 

@@ -16,6 +16,7 @@ from hypergraph.prepare import in_batches
 from hypergraph.run import Run
 from hypergraph.store import Reader, Sample, save_json, save_tensors
 from hypergraph.training import Batches, Learner, class_balance, train
+from mimseg._cluster import share, spread
 from mimseg._progress import progress
 
 ENSEMBLE_PIXELS = 400_000  # of the held-out frames, kept in memory for every path
@@ -92,13 +93,10 @@ class Cycles:
             return samples
         teacher = self.run.model(cycle - 1, whole=True, dtype=self.dtype)
         inputs = teacher.stored_inputs(self.graph.edges)
+        layers = (self.reader.batch([sample[:1] for sample in batch], inputs) for batch in todo)
+        taught = spread(_teach, share((teacher, self.settings.ensembles[0])), layers)
         with progress("pseudo-labels", sum(map(len, todo)), self.verbose) as advance:
-            for batch in todo:
-                layers = self.reader.batch([sample[:1] for sample in batch], inputs)
-                values = teacher.teach(layers, self.settings.ensembles[0])
-                targets = {
-                    n: self.graph.outputs[n].pseudolabel(v).half() for n, v in values.items()
-                }
+            for batch, targets in zip(todo, taught, strict=True):
                 for number, (_, path) in enumerate(batch):
                     save_tensors(path, {node: target[number] for node, target in targets.items()})
                 advance(len(batch))
@@ -171,3 +169,10 @@ class Cycles:
             candidates.append(model.candidates(node, layers)[window].clone())
             targets.append(layers[node][window].clone())
         return torch.cat(candidates), torch.cat(targets)
+
+
+def _teach(teaching: tuple[Model, str], layers: Values) -> Values:
+    """Return the pseudo-labels of a batch, here or on a worker of a cluster."""
+    teacher, ensemble = teaching
+    values = teacher.teach(layers, ensemble)
+    return {name: teacher.graph.outputs[name].pseudolabel(v).half() for name, v in values.items()}

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from distributed import Client
 
 import hypergraph
+import mimseg
 from hypergraph import cycles, store, training
 from hypergraph.demo import CLASSES, render
 from hypergraph.layers import read_array, write_picture
@@ -233,3 +235,15 @@ def test_nyuv2_normals_point_up_from_the_floor(real_data):
         normals = frames.truth(frame, "normals", hypergraph.UnitVector())
         floors.append(normals[frames.truth(frame, "sseg", classes) == classes.names.index("floor")])
     assert np.median(np.concatenate(floors)[:, 1]) < -0.9
+
+
+def test_a_cluster_makes_the_same_pseudolabels(rooms, tiny, tmp_path):
+    def fit(name):
+        sets, options = [rooms / "unlabeled1"], tiny | {"edges": "rgb,hsv"}
+        return weights(hypergraph.fit(rooms / "labeled", tmp_path / name, sets, **options))
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with Client(n_workers=1, **local) as client, mimseg.cluster(client):
+        spread = fit("spread")
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert spread == fit("alone")
