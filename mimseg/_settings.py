@@ -18,6 +18,7 @@ from .appearance import (
 from .features import Metric
 from .features.extraction import MAX_SUPERPIXELS
 from .graph.potentials import MAX_NEIGHBOURS
+from .inference.expansion import SOLVERS
 from .learning.method import Method, preset
 from .pipeline import backbone_for
 
@@ -60,7 +61,7 @@ def check(model: "MIM") -> None:
     check_choice("background", model.background, ("auto", True, False))
     check_choice("missing_tags", model.missing_tags, (True, False))
     check_choice("refine", model.refine, (True, False))
-    check_choice("solver", model.solver, ("native", "pygco"))
+    check_choice("solver", model.solver, SOLVERS)
     for name, (kind, low, high) in _NUMBERS.items():
         if getattr(model, name) is not None or name not in _OPTIONAL:
             check_number(name, getattr(model, name), kind, low, high)

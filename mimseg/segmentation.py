@@ -12,7 +12,8 @@ from ._ragged import starts
 from .features.packing import PackedMap
 from .io import VOID, LazySequence
 from .io.limits import check_size
-from .superpixels.outlines import enlarge, stretch
+from .io.masks import resize_mask
+from .superpixels.outlines import enlarge
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Segmentation:
 
     def mask(self) -> np.ndarray:
         """Return the class of each pixel, (H, W) int16."""
-        mask = stretch(
+        mask = resize_mask(
             self.labels.take(enlarge(self.superpixels, self.labels, self.size)), self.size
         )
         return self._with_drawn(mask)
@@ -47,7 +48,7 @@ class Segmentation:
     def proba(self) -> np.ndarray:
         """Return the probability of each class at each pixel, (H, W, C) float32."""
         n, n_classes = self.probabilities.shape
-        rows = stretch(enlarge(self.superpixels, self.labels, self.size), self.size)
+        rows = resize_mask(enlarge(self.superpixels, self.labels, self.size), self.size)
         table = np.vstack([self.probabilities, np.eye(n_classes, dtype=np.float32)])
         return table.take(self._with_drawn(rows, offset=n), axis=0)
 
@@ -72,7 +73,7 @@ class Segmentation:
     def _with_drawn(self, values: np.ndarray, offset: int = 0) -> np.ndarray:
         if self.drawn is None:
             return values
-        drawn = stretch(self.drawn.unpack(), values.shape)
+        drawn = resize_mask(self.drawn.unpack(), values.shape)
         return np.where(drawn == VOID, values, drawn + offset).astype(values.dtype)
 
 

@@ -8,6 +8,7 @@ from scipy import linalg
 from scipy.special import expit
 
 from .._parallel import blocks, serial_blas, thread_map
+from ..features.vocabulary import unit
 
 _MAX_LANDMARKS = 2000
 _RIDGE = 0.1
@@ -80,7 +81,7 @@ class TagPrior:
         directions = self._directions
 
         def compare(rows: slice) -> np.ndarray:
-            return np.exp(_unit_rows(descriptors[rows] - self.mean) @ directions.T - 1)
+            return np.exp(unit(descriptors[rows] - self.mean) @ directions.T - 1)
 
         return np.concatenate(thread_map(compare, blocks(len(descriptors), _BLOCK), n_jobs))
 
@@ -91,7 +92,7 @@ class TagPrior:
 
     @cached_property
     def _directions(self) -> np.ndarray:
-        return _unit_rows(self.landmarks.astype(np.float32))
+        return unit(self.landmarks.astype(np.float32))
 
     def _evidence(self, estimates: np.ndarray) -> np.ndarray:
         spread = np.sqrt(self.frequencies * (1 - self.frequencies))
@@ -100,11 +101,6 @@ class TagPrior:
 
     def _calibrated(self, estimates: np.ndarray) -> np.ndarray:
         return expit(self._evidence(estimates) @ self.calibration).astype(np.float32)
-
-
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
-    rows /= np.sqrt(np.einsum("ng,ng->n", rows, rows))[:, None] + 1e-12
-    return rows
 
 
 def _ridge(kernel: np.ndarray, among: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:

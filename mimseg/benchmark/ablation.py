@@ -10,11 +10,11 @@ from scipy.stats import spearmanr
 from .._parallel import thread_map
 from ..gmim import GMIM
 from ..io import atomic_write
+from ..io.masks import resize_mask
 from ..learning import learn
 from ..learning.ucb import to_alpha
 from ..metrics import Scores
 from ..superpixels import count
-from ..superpixels.outlines import stretch
 from .protocol import Benchmark, Row
 
 _MODELS: dict[str, dict[str, Any]] = {
@@ -45,7 +45,7 @@ class _Refittable(GMIM):
         pairs = zip(problem.corpus.superpixels, train.masks or (), strict=True)
         counts = np.vstack(
             [
-                count(stretch(packed.unpack(), mask.shape), mask, len(train.classes))
+                count(resize_mask(packed.unpack(), mask.shape), mask, len(train.classes))
                 for packed, mask in pairs
             ]
         )

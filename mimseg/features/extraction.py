@@ -14,8 +14,8 @@ from .._cluster import share, spread
 from .._parallel import blocks, thread_map
 from .._progress import progress
 from .._ragged import starts
+from ..io.masks import resize_mask
 from ..superpixels import relabel, slic
-from ..superpixels.outlines import stretch
 from .corpus import Corpus, Layout
 from .packing import PackedMap
 from .regions import Regions
@@ -185,7 +185,7 @@ class _Job:
             labels = np.asarray(self.segmenter(photo))
             if labels.shape != photo.shape[:2]:
                 raise ValueError(f"segmenter gave shape {labels.shape} for {photo.shape[:2]}.")
-        labels = relabel(stretch(labels, photo.shape[:2]))
+        labels = relabel(resize_mask(labels, photo.shape[:2]))
         if (n := labels.max() + 1) > MAX_SUPERPIXELS:
             raise ValueError(
                 f"{n:,} superpixels in a photo is over the limit of {MAX_SUPERPIXELS:,}."

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._parallel import thread_map
-from .._ragged import ranges, starts
+from .._ragged import owners, ranges, starts
 from .index import Effort, Floats, Index, Ints, Pool, Queries, TagBits, cluster
 
 Distance = Literal["chi2", "cosine"]
@@ -71,10 +71,6 @@ def _tag_bits(table: NDArray[np.bool_], wildcard: bool) -> TagBits:
     flags = np.zeros((len(table), 32 * (table.shape[1] // 32 + 1)), bool)
     flags[:, 0], flags[:, 1 : 1 + table.shape[1]] = wildcard, table
     return np.packbits(flags, axis=1).view(np.uint32)
-
-
-def _image_of(sizes: NDArray[np.int64]) -> Ints:
-    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
 
 class NeighbourIndex:
@@ -137,7 +133,9 @@ class NeighbourIndex:
 
         whole = cluster(corpus, cosine, np.arange(len(corpus), dtype=np.int32), seed, n_jobs)
         pools = [whole, *thread_map(tag_pool, np.flatnonzero(pooled).tolist(), n_jobs)]
-        self._index = Index(corpus, cosine, _image_of(sizes), _tag_bits(table, True), pools, n_jobs)
+        self._index = Index(
+            corpus, cosine, owners(starts(sizes)), _tag_bits(table, True), pools, n_jobs
+        )
         self._own = self._queries(corpus, sizes, None if tags is None else table, inside=True)
         self._order = whole.rows
         self._effort = Effort()
@@ -168,7 +166,7 @@ class NeighbourIndex:
         pools = np.zeros(n_pools.sum(), np.int32)
         pools[np.repeat(~common, n_pools)] = self._pool_of_tag[classes[by_tag]]
         bits = _tag_bits(table, wildcard)
-        return Queries(descriptors, _image_of(sizes), bits, starts(n_pools), pools, inside)
+        return Queries(descriptors, owners(starts(sizes)), bits, starts(n_pools), pools, inside)
 
     def within(self) -> tuple[Ints, Floats]:
         """Find each superpixel of the corpus its nearest in other images that share a tag."""
@@ -296,14 +294,19 @@ def nearest_in_retrieved(
     index = Index(
         np.ascontiguousarray(corpus[source], np.float32),
         distance == "cosine",
-        _image_of(sizes[used]),
+        owners(starts(sizes[used])),
         anything,
         [Pool(part, [len(part)]) for part in parts],
         n_jobs,
     )
     first_pool = starts([len(images) for images in lists])
     outside = Queries(
-        rows, _image_of(query_sizes), anything, first_pool, pools.astype(np.int32), inside=False
+        rows,
+        owners(starts(query_sizes)),
+        anything,
+        first_pool,
+        pools.astype(np.int32),
+        inside=False,
     )
     found, distances = index.search(outside, np.arange(len(rows), dtype=np.int32), k, p, Effort())
     return np.append(source, np.int32(-1))[found], distances

@@ -141,12 +141,12 @@ def relabel(values: np.ndarray, indices: dict[int, int]) -> np.ndarray:
     return np.repeat(table[inverse], lengths).reshape(values.shape)
 
 
-def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def resize_mask(mask: np.ndarray, shape: tuple[int, ...] | list[int]) -> np.ndarray:
     """Resize a mask by taking the label nearest to the centre of each new pixel."""
-    if mask.shape == shape:
+    if mask.shape == tuple(shape):
         return mask
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new)
         for old, new in zip(mask.shape, shape, strict=True)
     )
-    return mask[rows][:, columns]
+    return mask.take(columns, axis=1).take(rows, axis=0)

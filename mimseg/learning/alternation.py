@@ -29,6 +29,8 @@ class Problem:
     potentials : Potentials
     prior : TagPrior
     tag_model : TagModel or None
+    tag_frequencies : (C,) float32
+        The tag model's own class prior.
     tag_costs, prior_costs : (nnz,) float32
         Unary costs at the allowed labels. The prior has a say only where tags are unknown.
     seed : int
@@ -41,6 +43,7 @@ class Problem:
     potentials: Potentials
     prior: TagPrior
     tag_model: TagModel | None
+    tag_frequencies: np.ndarray
     tag_costs: np.ndarray
     prior_costs: np.ndarray
     seed: int
@@ -67,16 +70,17 @@ class Problem:
         )
         prior_costs = -method.prior_weight * np.log(np.maximum(likely, tags) + 1e-9)
         tag_model, tag_costs = None, np.zeros(len(labels), np.float32)
+        frequencies = np.ones(tags.shape[1], np.float32)
         if method.tag_loss and tags.any():
             tag_model = method.tag_loss.fit(corpus, constraints, rng, n_jobs)
             with serial_blas():
-                tag_costs += method.training_balance * np.log(tag_model.frequencies(corpus))[labels]
+                frequencies = tag_model.frequencies(corpus)
+            tag_costs += method.training_balance * np.log(frequencies)[labels]
             tag_costs -= tag_model.scores_at(corpus, constraints.allowed, n_jobs)
         prior_costs = prior_costs[corpus.image_of[constraints.rows], labels]
         seed = int(rng.integers(2**32))
-        return cls(
-            corpus, constraints, method, potentials, prior, tag_model, tag_costs, prior_costs, seed
-        )
+        learned = prior, tag_model, frequencies, tag_costs, prior_costs
+        return cls(corpus, constraints, method, potentials, *learned, seed)
 
     def take(self, images: np.ndarray, rng: np.random.Generator, n_jobs: int | None) -> "Problem":
         """Return the problem of these images alone, which has seen no other image's tags."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._parallel import blocks, serial_blas, thread_map
+from .._parallel import blocks, thread_map
 from .._ragged import starts
 from ..appearance import Appearance, TagModel, TagPrior
 from ..features import Corpus
@@ -88,11 +88,7 @@ class Reference:
         vectors = dict(
             zip(layout.distances, thread_map(keep, layout.distances, n_jobs), strict=True)
         )
-        frequencies = np.ones(problem.constraints.tags.shape[1], np.float32)
-        if problem.tag_model:
-            with serial_blas():
-                frequencies = problem.tag_model.frequencies(corpus)
-        parts = frequencies, rows, starts(sizes), vectors, problem.potentials.scales
+        parts = problem.tag_frequencies, rows, starts(sizes), vectors, problem.potentials.scales
         return cls(problem.method, prior, problem.tag_model, *parts)
 
     def evidence(self, corpus: Corpus, known: np.ndarray, n_jobs: int | None = -1) -> Evidence:

@@ -13,9 +13,9 @@ from ..features import Corpus
 from ..features.packing import PackedMap
 from ..io import BACKGROUND, VOID, check_mask, clean_tags, name_key
 from ..io.limits import check_classes
+from ..io.masks import resize_mask
 from ..io.tags import clean_name
 from ..superpixels import count
-from ..superpixels.outlines import stretch
 
 _INSIDE = 0.5  # a box is open to the superpixels that have this share of their area in it
 _MOSTLY_DRAWN = 0.5
@@ -255,7 +255,7 @@ def _keep_to_drawing(
     """Give each superpixel that is drawn on its commonest drawn label; return which those are."""
     if drawn is None:
         return np.zeros(len(allowed), bool)
-    counts = count(stretch(superpixels, drawn.shape), drawn.unpack(), allowed.shape[1])
+    counts = count(resize_mask(superpixels, drawn.shape), drawn.unpack(), allowed.shape[1])
     fixed = counts.sum(axis=1) > 0
     allowed[fixed] = counts[fixed].argmax(axis=1)[:, None] == np.arange(allowed.shape[1])
     return fixed

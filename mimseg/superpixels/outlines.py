@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from ..io.masks import resize_mask
 from ._vote import vote
 
 _COLOUR_SCALE = 35.0
@@ -44,25 +45,15 @@ def refine(
 def enlarge(superpixels: np.ndarray, labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Enlarge an (h, w) label map towards `size`, rounding the steps off the labels' outlines.
 
-    The result is no larger than 1,280 pixels a side; `stretch` does the rest.
+    The result is no larger than 1,280 pixels a side; `resize_mask` does the rest.
     """
     gain = min(max(size), _MAX_SMOOTHED_SIDE) / max(superpixels.shape)
     if gain < 1.5:
         return superpixels
-    larger = stretch(
+    larger = resize_mask(
         superpixels, [min(round(n * gain), m) for n, m in zip(superpixels.shape, size, strict=True)]
     )
     return _poll(np.zeros((*larger.shape, 3), np.uint8), larger, labels, max(1, round(gain / 2)))
-
-
-def stretch(values: np.ndarray, size: tuple[int, ...] | list[int]) -> np.ndarray:
-    """Resize an integer map to (H, W), giving each pixel the value under its centre."""
-    if values.shape == tuple(size):
-        return values
-    rows, columns = (
-        (2 * np.arange(n) + 1) * m // (2 * n) for n, m in zip(size, values.shape, strict=True)
-    )
-    return values.take(columns, axis=1).take(rows, axis=0)
 
 
 def _poll(photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray, step: int) -> np.ndarray:

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mimseg.io.masks import resize_mask
 from mimseg.superpixels import refine
 from mimseg.superpixels._vote import vote
-from mimseg.superpixels.outlines import enlarge, stretch
+from mimseg.superpixels.outlines import enlarge
 
 sides = st.integers(1, 10)
 
@@ -60,7 +61,7 @@ def test_superpixels_that_do_not_fit_are_refused(superpixels):
 @given(sides, sides, sides, sides)
 def test_stretching_takes_the_value_under_each_centre(height, width, rows, columns):
     values = np.arange(height * width).reshape(height, width)
-    stretched = stretch(values, (rows, columns))
+    stretched = resize_mask(values, (rows, columns))
     for y, x in np.ndindex(rows, columns):
         under = int((y + 0.5) * height / rows), int((x + 0.5) * width / columns)
         assert stretched[y, x] == values[under]
@@ -69,6 +70,6 @@ def test_stretching_takes_the_value_under_each_centre(height, width, rows, colum
 def test_enlarging_rounds_off_the_steps_of_a_disc():
     y, x = np.indices((256, 256)) - 127.5
     disc = (np.hypot(y, x) < 100).astype(np.int32)
-    small = stretch(disc, (32, 32))
-    smooth, blocky = enlarge(small, np.arange(2), disc.shape), stretch(small, disc.shape)
+    small = resize_mask(disc, (32, 32))
+    smooth, blocky = enlarge(small, np.arange(2), disc.shape), resize_mask(small, disc.shape)
     assert (smooth != disc).sum() < 0.9 * (blocky != disc).sum()
