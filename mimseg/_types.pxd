@@ -19,3 +19,13 @@ cdef extern from *:
     # A function that returns `wide_void` is compiled once per vector width, and the widest that
     # the processor supports is chosen at run time.
     ctypedef void wide_void "MIMSEG_WIDE void"
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define MIMSEG_PREFETCH(address) __builtin_prefetch(address)
+    #else
+    #define MIMSEG_PREFETCH(address)
+    #endif
+    """
+    void prefetch "MIMSEG_PREFETCH"(const void* address) nogil

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from ..features import Corpus
+from ._losses import Logistic
 from .constraints import Constraints
-from .linear import Batch, Linear
+from .linear import Batches, Linear
 from .tags import TagModel
 
 _BATCH_IMAGES = 64
@@ -45,14 +45,14 @@ class ActivationLoss:
         means = (corpus.pooling @ corpus.descriptors)[:, :n_local]
         tagged = np.flatnonzero(tags.any(axis=1))
         frequencies = tags[tagged].mean(axis=0).clip(1e-3, 1 - 1e-3)
-        weights = np.where(tags, 1 - frequencies, frequencies).T.astype(np.float32)
+        loss = Logistic(tags, np.where(tags, 1 - frequencies, frequencies))
 
-        def draw(rng: np.random.Generator, done: float) -> Batch:
-            images = rng.choice(tagged, _BATCH_IMAGES)
-            return means[images], lambda s: weights[:, images] * (expit(s) - tags[images].T)
+        def draw(rng: np.random.Generator) -> Batches:
+            bounds = np.arange(self.n_steps + 1) * _BATCH_IMAGES
+            return rng.choice(tagged, bounds[-1]), bounds
 
         start = Linear.zeros(corpus, n_local, tags.shape[1])
-        linear = start.descend(draw, self.n_steps, self.decay, rng, n_jobs)
+        linear = start.descend(means, loss, draw, self.n_steps, self.decay, rng, n_jobs)
         return ActivationMaps(linear, 0.0, self, constraints.background)
 
 

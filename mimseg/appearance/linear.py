@@ -8,15 +8,16 @@ from scipy import sparse
 
 from .._parallel import blocks, thread_map
 from ..features import Corpus
-from ._linear import products_at
+from ._descent import Descent
+from ._linear import products, products_at
+from ._losses import Loss
 
-# A batch of descriptors, (n, D), and the loss's gradient as a function of their (C, n) scores.
-Batch = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+# The rows of every batch of a run, and the bounds of the groups that they form.
+Batches = tuple[np.ndarray, np.ndarray]
 
 _SAMPLED_ROWS = 4096
 _SHORT_BLOCK = 10
 _REPLICAS = 2
-_RATE, _WARM_UP = 3e-3, 20
 
 
 @dataclass
@@ -49,10 +50,7 @@ class Linear:
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         """Score (n, D) descriptors, as (C, n): sums over classes are faster that way round."""
-        weights = self.parameters[:, :-1] * self.scale
-        scores = np.ascontiguousarray((descriptors[:, : len(self.mean)] @ weights.T).T)
-        scores += (self.parameters[:, -1] - weights @ self.mean)[:, None]
-        return scores
+        return products(self, descriptors)
 
     def at(
         self, descriptors: np.ndarray, pattern: sparse.csr_array, n_jobs: int | None
@@ -75,41 +73,21 @@ class Linear:
 
     def descend(
         self,
-        draw: Callable[[np.random.Generator, float], Batch],
+        descriptors: np.ndarray,
+        loss: Loss,
+        draw: Callable[[np.random.Generator], Batches],
         n_steps: int,
         decay: float,
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> "Linear":
-        """Run AdamW, and return the mean of a few independent runs.
+        """Run AdamW on the scores of (N, D) descriptors; return the mean of a few runs.
 
-        `draw` gives each batch, from a generator and the share of the steps that are done.
+        `draw` gives the batches of a run: an equal number of groups for each step.
         """
-        decays = np.append(np.full(len(self.mean), decay), 0).astype(np.float32)
 
         def run(rng: np.random.Generator) -> np.ndarray:
-            model = replace(self, parameters=self.parameters.copy())
-            momentum, variance = np.zeros((2, *self.parameters.shape), np.float32)
-            for step in range(1, n_steps + 1):
-                gradient = model._gradient(*draw(rng, step / n_steps))
-                momentum += 0.1 * (gradient - momentum)
-                variance += (gradient * gradient - variance) / step
-                rate = _RATE * min(step / _WARM_UP, 1 - (step - 1) / n_steps)
-                model.parameters *= 1 - rate * decays
-                model.parameters -= rate / (1 - 0.9**step) * momentum / np.sqrt(variance + 1e-14)
-            return model.parameters
+            rows, bounds = (part.astype(np.int32, copy=False) for part in draw(rng))
+            return Descent(self, descriptors, loss, rows, bounds).run(n_steps, decay)
 
         return replace(self, parameters=np.mean(thread_map(run, rng.spawn(_REPLICAS), n_jobs), 0))
-
-    def _gradient(self, descriptors: np.ndarray, of_scores: Callable) -> np.ndarray:
-        errors = of_scores(self(descriptors))
-        total = errors.sum(axis=1, keepdims=True)
-        return np.hstack([(errors @ descriptors - total * self.mean) * self.scale, total])
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Turn (C, n) scores into probabilities, in place."""
-    scores -= scores.max(axis=0)
-    np.exp(np.maximum(scores, -20, out=scores), out=scores)  # the floor avoids slow subnormals
-    scores /= scores.sum(axis=0)
-    return scores

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from ..features import Corpus
+from ._losses import CrossEntropy
 from .base import Appearance
-from .linear import Batch, Linear, softmax
+from .linear import Batches, Linear
 
-_BATCH = 256
+_BATCH, _GROUP = 256, 64
 
 
 @dataclass
@@ -47,17 +48,20 @@ class SoftmaxAppearance(Appearance):
         balanced = weights.copy()
         balanced.data /= totals[weights.indices] + 1e-12
         masses = balanced.sum(axis=1)
+        balanced.data /= np.repeat(masses + 1e-30, np.diff(weights.indptr))
         cumulative = np.cumsum(masses, dtype=np.float64)
-
-        def draw(rng: np.random.Generator, done: float) -> Batch:
-            marks = (np.arange(_BATCH) + rng.random(_BATCH)) * (cumulative[-1] / _BATCH)
-            rows = np.searchsorted(cumulative, marks)
-            targets = balanced[rows].toarray().T / masses[rows]
-            return codes[rows], lambda scores: (softmax(scores) - targets) / _BATCH
-
         n_steps = max(40, round(self.effort * len(codes) ** 0.5))
-        start = replace(linear, parameters=parameters)
-        return replace(self, linear=start.descend(draw, n_steps, self.decay, rng, n_jobs))
+
+        def draw(rng: np.random.Generator) -> Batches:
+            marks = (np.arange(_BATCH) + rng.random((n_steps, _BATCH))) * (cumulative[-1] / _BATCH)
+            return np.searchsorted(cumulative[:-1], marks.ravel()), np.arange(
+                0, marks.size + 1, _GROUP
+            )
+
+        start, loss = replace(linear, parameters=parameters), CrossEntropy(balanced)
+        return replace(
+            self, linear=start.descend(codes, loss, draw, n_steps, self.decay, rng, n_jobs)
+        )
 
     def scores(self, codes: np.ndarray) -> np.ndarray:
         """Return (n, C) log-likelihoods, up to a constant in each row."""

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from .._parallel import blocks
 from .._ragged import starts
 from ..features import Corpus
+from ._losses import Coverage
 from .base import at_entries
 from .constraints import Constraints
-from .linear import Batch, Linear, softmax
+from .linear import Batches, Linear
 
 _BATCH_IMAGES = 8
 _BLOCK_IMAGES = 16
@@ -63,45 +65,34 @@ class TagLoss:
         n_jobs: int | None = -1,
     ) -> "TagModel":
         """Learn from the constraints on a corpus."""
-        tags, offsets, n_local = constraints.tags, corpus.offsets, corpus.layout.n_local
+        tags, sizes = constraints.tags, np.diff(corpus.offsets)
         informative = np.flatnonzero(tags.any(axis=1))
-        rarities = (tags[informative].mean(axis=0) + 1e-3) ** -self.rarity
+        chances = _rarest_contrasts(tags[informative]) ** -self.oversampling
+        n_steps = max(120, round(self.effort * len(informative) ** 0.5))
+
+        def draw(rng: np.random.Generator) -> Batches:
+            images = rng.choice(informative, n_steps * _BATCH_IMAGES, p=chances / chances.sum())
+            return corpus.rows(images), starts(sizes[images])
+
+        start = Linear.zeros(corpus, corpus.layout.n_local, tags.shape[1])
+        loss = self._loss(corpus, constraints)
+        linear = start.descend(corpus.descriptors, loss, draw, n_steps, self.decay, rng, n_jobs)
+        return TagModel(linear, self.centring)
+
+    def _loss(self, corpus: Corpus, constraints: Constraints) -> Coverage:
+        tags = constraints.tags
+        rarities = (tags[tags.any(axis=1)].mean(axis=0) + 1e-3) ** -self.rarity
         rarities /= np.average(rarities, weights=tags.sum(axis=0))
         if constraints.background >= 0:
             rarities[constraints.background] *= _BACKGROUND_PULL
         pulls = self.coverage * tags * rarities / np.maximum(tags.sum(axis=1, keepdims=True), 1)
-        pulls = pulls.T.astype(np.float32)
+        pulls = pulls[corpus.image_of[constraints.rows], constraints.allowed.indices]
         # A few drawn points would be lost among the other superpixels.
         drawn_share = (corpus.pooling @ constraints.drawn)[corpus.image_of]
         boost = constraints.drawn * _DRAWN_WEIGHT / (drawn_share + 1e-9)
         weights = corpus.areas * (1 + boost).astype(np.float32)
-
-        chances = _rarest_contrasts(tags[informative]) ** -self.oversampling
-        chances /= chances.sum()
-
-        def draw(rng: np.random.Generator, done: float) -> Batch:
-            images = rng.choice(informative, _BATCH_IMAGES, p=chances)
-            rows = corpus.rows(images)
-            power = float(np.interp(done, _RAMP, (0.5, self.power)))
-            bounds = starts(offsets[images + 1] - offsets[images])
-            allowed, areas = constraints.allowed[rows].T.toarray("C"), corpus.areas[rows]
-
-            def gradient(scores: np.ndarray) -> np.ndarray:
-                scores -= self.centring * _image_sums(scores * areas, bounds)
-                probabilities = softmax(scores)
-                possible = probabilities * allowed
-                targets = possible * (weights[rows] / possible.sum(axis=0))
-                shares = possible**power * areas
-                pull = np.repeat(pulls[:, images], np.diff(bounds), axis=1)
-                targets += pull * shares / (_image_sums(shares, bounds) + 1e-30)
-                errors = probabilities * targets.sum(axis=0) - targets
-                return errors - self.centring * areas * _image_sums(errors, bounds)
-
-            return corpus.descriptors[rows, :n_local], gradient
-
-        start = Linear.zeros(corpus, n_local, tags.shape[1])
-        n_steps = max(120, round(self.effort * len(informative) ** 0.5))
-        return TagModel(start.descend(draw, n_steps, self.decay, rng, n_jobs), self.centring)
+        powers = _RAMP, (0.5, self.power)
+        return Coverage(constraints.matrix(pulls), corpus.areas, weights, self.centring, *powers)
 
 
 @dataclass
@@ -132,7 +123,7 @@ class TagModel:
     def frequencies(self, corpus: Corpus) -> np.ndarray:
         """Return the mean probability of each class over a sample of images, (C,)."""
         sample = range(0, len(corpus), len(corpus) // 256 + 1)
-        means = [softmax(self.scores(corpus, slice(j, j + 1)).T).mean(axis=1) for j in sample]
+        means = [softmax(self.scores(corpus, slice(j, j + 1)), 1).mean(axis=0) for j in sample]
         return np.mean(means, axis=0)
 
 

@@ -4,17 +4,7 @@ from libc.math cimport NAN, copysignf, fabsf, sqrt, sqrtf
 from libc.stdint cimport int8_t, int16_t
 from libc.string cimport memcpy
 
-from mimseg._types cimport f32, i32
-
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define MIMSEG_PREFETCH(address) __builtin_prefetch(address)
-    #else
-    #define MIMSEG_PREFETCH(address)
-    #endif
-    """
-    void prefetch "MIMSEG_PREFETCH"(const void* address) nogil
+from mimseg._types cimport f32, i32, prefetch
 
 ctypedef int8_t i8
 ctypedef int16_t i16

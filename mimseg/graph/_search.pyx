@@ -5,10 +5,10 @@ import numpy as np
 from libc.math cimport INFINITY, NAN, sqrtf
 from libc.stdint cimport INT32_MAX, uint32_t
 
-from mimseg._types cimport f32, i32, i64, wide_void
+from mimseg._types cimport f32, i32, i64, prefetch, wide_void
 from mimseg.graph._panels cimport (
     CODE_SCALE, KEY_MASK, KEY_SHIFT, LANES, NO_KEY, Query, Scratch,
-    i8, i16, key_of, largest_below, prefetch, prepare, rounding_error, score, score_centres,
+    i8, i16, key_of, largest_below, prepare, rounding_error, score, score_centres,
 )
 
 ctypedef uint32_t u32
