@@ -49,9 +49,9 @@ def sample(layer: NDArray[Any], places: Floats, nearest: bool = False) -> NDArra
     return cv2.remap(layer, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
-def inside(places: Floats) -> NDArray[np.bool_]:
-    """Return which places are within the frame."""
-    height, width = places.shape[:2]
+def inside(places: Floats, shape: tuple[int, ...] = ()) -> NDArray[np.bool_]:
+    """Return which places are within a frame; by default, one of their own height and width."""
+    height, width = (shape or places.shape)[:2]
     x, y = places[..., 0], places[..., 1]
     return (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
 

@@ -3,10 +3,12 @@
 As in SegProp, the keyframe on either side of a frame votes twice: the frame pulls labels along its
 own tracks, and the keyframe pushes them along its tracks. A vote weighs less the further it has
 come, the more its track fails the occlusion test, and the more the colour has changed on the way.
+Small regions vote a third time, each as a whole: see `hypergraph.things`.
 """
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ import numpy as np
 from hypergraph.flow import Floats, Hop, hops, inside, pixel_grid, reduced, sample
 from hypergraph.frames import Frame, Frames, scene_of
 from hypergraph.kinds import Array, Classes
+from hypergraph.things import Sighting, find_things
 from mimseg._parallel import thread_map
 from mimseg.io import VOID
 from mimseg.plot import resize_mask
@@ -23,7 +26,8 @@ from mimseg.plot import resize_mask
 MAX_GAP = 150  # frames; tracks do not last longer, and memory grows with the gap
 MISS = 3.0  # pixels by which a track may miss its way back before its vote is halved
 COLOUR = 5.0  # a change in 8-bit Lab that quarters a vote
-RARITY = 0.2  # thin classes are outvoted at their borders, so votes count by frequency ** -RARITY
+THINGS = 2.5  # the weight of a thing that matches perfectly, where the other two votes have 1
+RARITY = 0.1  # thin classes are outvoted at their borders, so votes count by frequency ** -RARITY
 
 
 class Votes(NamedTuple):
@@ -34,16 +38,25 @@ class Votes(NamedTuple):
     weights: Floats
 
 
+class Ballot(NamedTuple):
+    """All the votes of one keyframe for one frame."""
+
+    pulled: Votes
+    pushed: Votes
+    sighted: list[Sighting]
+
+
 def ballots(
     images: Sequence[Array], labels: Array, steps: Sequence[tuple[Hop, Hop]]
-) -> Iterator[tuple[Votes, Votes]]:
-    """Yield the pulled and pushed votes of `images[0]`, which has `labels`, for each later image.
+) -> Iterator[Ballot]:
+    """Yield the votes of `images[0]`, which has `labels`, for each later image.
 
     ``steps[k]`` holds the hops from image k to image k + 1, and back.
     """
     grid, key = pixel_grid(labels.shape), _colours(images[0])
     motion, ahead, every = np.zeros_like(grid), grid, np.arange(labels.size)
     pull_misses = push_misses = np.zeros(labels.shape, np.float32)
+    things = find_things(labels, key)
     for image, (away, back) in zip(images[1:], steps, strict=True):
         colours = _colours(image)
         motion = sample(motion, back.places) + back.places - grid
@@ -58,9 +71,10 @@ def ballots(
         x, y = np.rint(ahead[kept]).astype(np.int32).T
         pixels = np.ravel_multi_index((y, x), labels.shape, "clip").astype(np.int32)
         pulled = sample(labels, behind, nearest=True)
-        yield (
+        yield Ballot(
             Votes(every, pulled.ravel(), pull.astype(np.float32).ravel()),
             Votes(pixels, labels[kept], push[kept]),
+            [seen for thing in things if (seen := thing.follow(away, colours))],
         )
 
 
@@ -82,19 +96,23 @@ def fill_gap(images: Sequence[Array], first: Array, last: Array) -> Iterator[tup
     # Void wins only where it is nearly unopposed.
     prior = (counts**-RARITY * np.where(classes == VOID, 0.1, 1)).astype(np.float32)
     for number, from_first in enumerate(ballots(images[:-1], first, steps[:-1]), 1):
-        sides, along = (from_first, from_last.pop()), number / len(steps)
-        pulled, pushed = (
-            _tally(votes, (1 - along, along), (*first.shape, len(classes)))
-            for votes in zip(*sides, strict=True)
-        )
-        pushed = _shares(_blurred(pushed), 0.01)  # pushed votes leave holes
-        shares = _shares(_blurred(_shares(pulled) + pushed))
+        sides, shape = (from_first, from_last.pop()), (*first.shape, len(classes))
+        nearness = np.sqrt([len(steps) - number, number], dtype=np.float32)
+        nearness /= nearness.sum()
+        pulled = _shares(_tally([side.pulled for side in sides], nearness, shape))
+        pushed = _tally([side.pushed for side in sides], nearness, shape)
+        pushed = _shares(_blurred(pushed, 0.8), 0.01)  # pushed votes leave holes
+        table = _guided(pulled + pushed, images[number])
+        for side, near in zip(sides, nearness, strict=True):
+            for sighting in side.sighted:
+                sighting.vote(table, THINGS * near)
+        shares = _shares(np.maximum(table, 0))
         winner = (shares * prior).argmax(2)
         reached = 0.5 + pushed.sum(2) / 2
         yield classes[winner], np.take_along_axis(shares, winner[..., None], 2)[..., 0] * reached
 
 
-def _tally(sides: Sequence[Votes], nearness: Sequence[float], shape: tuple[int, ...]) -> Floats:
+def _tally(sides: Sequence[Votes], nearness: Floats, shape: tuple[int, ...]) -> Floats:
     """Sum the votes of both keyframes into an (H, W, C) table."""
     cells = np.concatenate([votes.pixels * np.int64(shape[2]) + votes.labels for votes in sides])
     weights = np.concatenate([v.weights * near for v, near in zip(sides, nearness, strict=True)])
@@ -105,9 +123,18 @@ def _shares(table: Floats, floor: float = 1e-20) -> Floats:
     return table / (table.sum(2, keepdims=True) + floor)
 
 
-def _blurred(votes: Floats) -> Floats:
+def _blurred(votes: Floats, sigma: float) -> Floats:
     parts = np.array_split(votes, votes.shape[2] // 128 + 1, 2)  # OpenCV's most channels
-    return np.dstack([cv2.GaussianBlur(part, (0, 0), 0.8) for part in parts])
+    return np.dstack([cv2.GaussianBlur(part, (0, 0), sigma) for part in parts])
+
+
+def _guided(votes: Floats, image: Array) -> Floats:
+    """Smooth (H, W, C) votes, but not across the image's edges: He, Sun and Tang's filter."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)[..., None]
+    near = partial(_blurred, sigma=2)
+    light, mean = near(grey), near(votes)
+    slope = (near(grey * votes) - light * mean) / (near(grey * grey) - light**2 + COLOUR**2)
+    return near(slope) * grey + near(mean - slope * light)
 
 
 def gaps(frames: Frames) -> dict[int, int]:

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import hypergraph
-from hypergraph import Classes, Frames
+from hypergraph import Classes, Frames, propagation
 from hypergraph.demo import CLASSES
 from hypergraph.evaluation import Tracks
 from hypergraph.fitting import _pools
 from hypergraph.frames import Frame
 from hypergraph.layers import read_array, write_picture
-from hypergraph.propagation import propagate_frames
+from hypergraph.propagation import fill_gap, propagate_frames
 from hypergraph.video import probe, read_video, write_video
 from mimseg.io import read_mask
 from mimseg.metrics import evaluate
@@ -63,6 +63,23 @@ def test_prediction_writes_layers_and_an_overlay(trained, filmed, tmp_path):
     assert read_array(tmp_path / "depth" / "000012.png").shape == (72, 96)
     with pytest.raises(ValueError, match="the video being read"):
         hypergraph.predict(trained, filmed, tmp_path, video=filmed / "rgb.mp4")
+
+
+@pytest.mark.parametrize("start", [20, 70])  # the second leaves the picture
+def test_a_thin_pole_is_followed_across_a_busy_background(start, monkeypatch):
+    background = np.random.default_rng(0).integers(0, 256, (72, 96, 3), np.uint8)
+    truth = np.zeros((17, 72, 96), int)
+    for number, labels in enumerate(truth):
+        labels[15:55, start + 2 * number : start + 2 * number + 2] = 1
+    images = np.where(truth[..., None], np.uint8([90, 100, 110]), background)
+
+    def iou():
+        found = np.array([labels for labels, _ in fill_gap(list(images), truth[0], truth[-1])])
+        return (found & truth[1:-1]).sum() / (found | truth[1:-1]).sum()
+
+    assert iou() > 0.6
+    monkeypatch.setattr(propagation, "THINGS", 0)
+    assert iou() < 0.4
 
 
 def test_propagation_beats_copying_and_knows_where_it_is_unsure(clip, tmp_path):
