@@ -1,9 +1,10 @@
 # C types shared by every kernel.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 ctypedef float f32
 ctypedef uint8_t u8
+ctypedef int16_t i16
 ctypedef int32_t i32
 ctypedef int64_t i64
 

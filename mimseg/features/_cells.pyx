@@ -1,76 +1,205 @@
 """Kernels that pool a coarse grid over the regions of a label map."""
 
+import numpy as np
+
+from libc.math cimport fabsf, hypotf, sqrtf
+
 from mimseg._types cimport f32, i32, wide_void
+from mimseg.features._powers cimport add_powers
+
+ctypedef struct Overlap:
+    i32 cell
+    i32 region
+    f32 pixels
+
+ctypedef struct Step:  # what the runs of one region do within one cell
+    i32 opened  # those that start there, less those that end
+    i32 pixels  # to add to a whole width for each that is still open
 
 
-def find_overlaps(
-    const i32[:, ::1] labels, const i32[::1] ys, const i32[::1] xs,
-    i32[::1] cells, i32[::1] regions, f32[::1] pixels,
-):
-    """List each cell and region that share pixels, and how many; return the length of the list.
+cdef class Overlaps:
+    """The pixels that each cell of a grid shares with each region of a label map.
 
-    Cell (r, c) starts at pixel ``(ys[r], xs[c])``. It ends where the next starts, or a pixel later.
+    The map is given as `Runs`, and the grid is nowhere finer. Cell (r, c) starts at pixel
+    ``(r * height // rows, c * width // columns)``.
     """
-    cdef Py_ssize_t row, column, y, x, first, entry, n = 0
-    cdef i32 region, run, cell = 0
-    with nogil:
-        for row in range(ys.shape[0] - 1):
-            for column in range(xs.shape[0] - 1):
-                first = entry = n
-                cells[n] = cell
-                regions[n] = region = labels[ys[row], xs[column]]
-                pixels[n] = run = 0
-                n += 1
-                for y in range(ys[row], max(ys[row + 1], ys[row] + 1)):
-                    for x in range(xs[column], max(xs[column + 1], xs[column] + 1)):
-                        if labels[y, x] != region:
-                            pixels[entry] += run
-                            region, run, entry = labels[y, x], 0, first
-                            while entry < n and regions[entry] != region:
-                                entry += 1
-                            if entry == n:
-                                cells[n], regions[n], pixels[n] = cell, region, 0
-                                n += 1
-                        run += 1
-                pixels[entry] += run
-                cell += 1
-    return n
+
+    cdef i32[:, ::1] memory
+    cdef f32[::1] areas
+    cdef Overlap* entries
+    cdef Py_ssize_t n_entries, n_cells
+
+    def __init__(self, runs, Py_ssize_t rows, Py_ssize_t columns):
+        cdef const i32[::1] ends = runs.ends, values = runs.values
+        cdef Py_ssize_t height = runs.shape[0], width = runs.shape[1], n = runs.n_regions
+        if not (0 < rows <= height and 0 < columns <= width):
+            raise ValueError("The grid must have cells, and no more than the map has pixels.")
+        # Each row of pixels is cut at the end of each cell and of each run.
+        self.memory = np.empty((height * columns + ends.shape[0] + 1, 3), np.int32)
+        self.entries, self.n_cells = <Overlap*>&self.memory[0, 0], rows * columns
+        self.areas = np.zeros(n, np.float32)
+        cdef i32[:, :, ::1] steps = np.zeros((n, columns + 1, 2), np.int32)
+        cdef i32[:, ::1] spans = np.zeros((n, 2), np.int32)  # reach leftwards and rightwards
+        cdef i32[::1] met = np.empty(n + 1, np.int32)
+        cdef i32[::1] xs = np.empty(columns + 2, np.int32)
+        cdef i32[::1] column_of = np.empty(width + 1, np.int32)
+        cdef Py_ssize_t row, column, x, k, n_met, run = 0, y = 0
+        cdef i32 region, start, end, first, last
+        cdef Step* step
+        with nogil:
+            for column in range(columns + 2):
+                xs[column] = column * width // columns
+            for column in range(columns + 1):
+                for x in range(xs[column], min(xs[column + 1], width + 1)):
+                    column_of[x] = column
+            for row in range(rows):
+                n_met = 0
+                for y in range(row * height // rows, (row + 1) * height // rows):
+                    start = first = 0
+                    while start < width:
+                        region, end = values[run], ends[run] - y * width
+                        step, last = <Step*>&steps[region, 0, 0], column_of[end]
+                        step[first].opened += 1
+                        step[first].pixels -= start - xs[first]
+                        step[last].opened -= 1
+                        step[last].pixels += end - xs[last]
+                        met[n_met] = region
+                        n_met += spans[region, 1] == 0
+                        spans[region, 0] = max(spans[region, 0], columns - first)
+                        spans[region, 1] = max(spans[region, 1], last + 1)
+                        start, first, run = end, last, run + 1
+                for k in range(n_met):
+                    region = met[k]
+                    self._list(
+                        <Step*>&steps[region, 0, 0], &xs[0], columns - spans[region, 0],
+                        spans[region, 1], row * columns, region,
+                    )
+                    spans[region, 0] = spans[region, 1] = 0
+
+    cdef inline void _list(
+        self, Step* steps, const i32* xs, i32 first, i32 stop, i32 row_start, i32 region
+    ) noexcept nogil:
+        """Turn one region's steps along a row of cells into entries, and clear them."""
+        cdef Overlap* entry = self.entries + self.n_entries
+        cdef i32 column, pixels, n_open = 0, total = 0
+        for column in range(first, stop):
+            n_open += steps[column].opened
+            pixels = n_open * (xs[column + 1] - xs[column]) + steps[column].pixels
+            steps[column] = Step(0, 0)
+            entry[0] = Overlap(row_start + column, region, pixels)
+            entry += pixels > 0
+            total += pixels
+        self.n_entries = entry - self.entries
+        self.areas[region] += total
+
+    def histograms(self, const i32[::1] words, Py_ssize_t n_words):
+        """Return the share of each region that lies under each word, given a word per cell."""
+        cdef f32[:, ::1] out = np.zeros((self.areas.shape[0], n_words), np.float32)
+        cdef bint valid = words.shape[0] == self.n_cells
+        if valid:
+            with nogil:
+                _histograms(self.entries, self.n_entries, &words[0], self.areas, out, &valid)
+        if not valid:
+            raise ValueError(f"words must lie in 0..{n_words - 1}, with one for each cell.")
+        return out.base
+
+    def moments(self, const f32[:, ::1] values):
+        """Return each region's mean and standard deviation, (n, 2, D), given values per cell."""
+        if values.shape[0] != self.n_cells:
+            raise ValueError("values must have a row for each cell.")
+        cdef f32[:, :, ::1] out = np.zeros((self.areas.shape[0], 2, values.shape[1]), np.float32)
+        with nogil:
+            _moments(
+                self.entries, self.n_entries, &values[0, 0], values.shape[1], self.areas,
+                &out[0, 0, 0],
+            )
+        return out.base
 
 
-def add_words(
-    const i32[::1] cells, const i32[::1] regions, const f32[::1] shares, const i32[::1] words,
-    f32[:, ::1] out,
-):
-    """Add each overlap's share to its region's bin for the word of its cell."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(cells.shape[0]):
-            out[regions[i], words[cells[i]]] += shares[i]
+cdef wide_void _histograms(
+    const Overlap* entries, Py_ssize_t n, const i32* words, const f32[::1] areas,
+    f32[:, ::1] out, bint* valid,
+) noexcept nogil:
+    cdef Py_ssize_t i, word, n_words = out.shape[1]
+    cdef f32* bins = &out[0, 0]
+    cdef f32 scale
+    for i in range(n):
+        word = words[entries[i].cell]
+        if not 0 <= word < n_words:
+            valid[0] = False
+            return
+        bins[entries[i].region * n_words + word] += entries[i].pixels
+    for i in range(areas.shape[0]):
+        scale = 1 / areas[i]
+        for word in range(n_words):
+            bins[i * n_words + word] *= scale
 
 
-def add_moments(
-    const i32[::1] cells, const i32[::1] regions, const f32[::1] shares, const f32[:, ::1] values,
-    f32[:, :, ::1] out,
-):
-    """Add each overlap's share of its cell's values, and of their squares, to its region."""
-    with nogil:
-        _add_moments(
-            &cells[0], &regions[0], &shares[0], cells.shape[0], &values[0, 0], values.shape[1],
-            &out[0, 0, 0],
-        )
-
-
-cdef wide_void _add_moments(
-    const i32* cells, const i32* regions, const f32* shares, Py_ssize_t n,
-    const f32* values, Py_ssize_t depth, f32* out,
+cdef wide_void _moments(
+    const Overlap* entries, Py_ssize_t n, const f32* values, Py_ssize_t depth,
+    const f32[::1] areas, f32* out,
 ) noexcept nogil:
     cdef Py_ssize_t i, d
-    cdef const f32* value
-    cdef f32* sums
-    cdef f32 part, share
-    for i in range(n):
-        value, sums, share = values + cells[i] * depth, out + regions[i] * 2 * depth, shares[i]
+    cdef f32 scale, mean
+    for i in range(n):  # from the first cell's values, which is as good an origin as any
+        add_powers(
+            values + entries[i].cell * depth, values, entries[i].pixels, depth,
+            out + 2 * entries[i].region * depth,
+        )
+    for i in range(areas.shape[0]):
+        scale = 1 / areas[i]
         for d in range(depth):
-            part = share * value[d]
-            sums[depth + d] += part * value[d]
-            sums[d] += part
+            mean = out[d] * scale
+            out[depth + d] = sqrtf(max(out[depth + d] * scale - mean * mean, <f32>0))
+            out[d] = values[d] + mean
+        out += 2 * depth
+
+
+def dilate(const f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges):
+    """Average (n, D) values, by area, over each region and those that touch it."""
+    if values.shape[0] != areas.shape[0]:
+        raise ValueError("values must have a row for each region.")
+    cdef f32[:, ::1] out = np.zeros((values.shape[0], values.shape[1]), np.float32)
+    cdef f32[::1] totals = np.array(areas)
+    with nogil:
+        _dilate(values, areas, edges, totals, out)
+    return out.base
+
+
+cdef wide_void _dilate(
+    const f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges, f32[::1] totals,
+    f32[:, ::1] out,
+) noexcept nogil:
+    cdef Py_ssize_t i, side, d, region, other
+    cdef f32 weight
+    for i in range(edges.shape[0]):
+        for side in range(2):
+            region, other = edges[i, side], edges[i, 1 - side]
+            weight = areas[other]
+            totals[region] += weight
+            for d in range(values.shape[1]):
+                out[region, d] += weight * values[other, d]
+    for region in range(values.shape[0]):
+        weight = 1 / totals[region]
+        for d in range(values.shape[1]):
+            out[region, d] = (out[region, d] + areas[region] * values[region, d]) * weight
+
+
+def shapes(geometry, f32 height, f32 width):
+    """Return ten measures of each region's place and extent, as shares of the photo."""
+    cdef const i32[::1] areas = geometry.areas
+    cdef const f32[:, ::1] centroids = geometry.centroids, moments = geometry.moments
+    cdef const i32[:, ::1] boxes = geometry.boxes
+    cdef f32[:, ::1] out = np.empty((areas.shape[0], 10), np.float32)
+    cdef Py_ssize_t i
+    cdef f32 y, x
+    for i in range(areas.shape[0]):
+        y, x = centroids[i, 0] / height, centroids[i, 1] / width - 0.5
+        out[i, 0], out[i, 1], out[i, 2] = y, fabsf(x), hypotf(y - 0.5, x)
+        out[i, 3], out[i, 4] = boxes[i, 0] / height, boxes[i, 2] / height
+        out[i, 5] = (boxes[i, 2] - boxes[i, 0]) / height
+        out[i, 6] = (boxes[i, 3] - boxes[i, 1]) / width
+        out[i, 7] = sqrtf(areas[i] / (height * width))
+        out[i, 8] = sqrtf(max(moments[i, 0], 0)) / height
+        out[i, 9] = sqrtf(max(moments[i, 2], 0)) / width
+    return out.base

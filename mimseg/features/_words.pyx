@@ -1,91 +1,266 @@
-"""Kernels from local descriptors to visual words and Fisher vectors."""
+"""Kernels from local descriptors to principal components, visual words and Fisher vectors.
+
+Points are taken a tile at a time, one per lane of a vector, so that projecting them and comparing
+them with words are the same small matrix product. Its other factor comes from `panels`.
+"""
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, copysignf, fabsf, sqrtf
+from libc.string cimport memcpy
 
 from mimseg._types cimport f32, i32, wide_void
+from mimseg.features._powers cimport add_powers
 
 cdef enum:
-    LANES = 64  # points compared with one centre at a time
+    LANES = 32
+    GROUP = 8  # columns of a panel
     MAX_DEPTH = 128
+    MAX_VOCABULARIES = 2
+
+ctypedef f32[LANES] Lanes
+
+ctypedef struct Source:  # dimension d of the point at place p is values[offsets[d] + p] * scales[p]
+    const f32* values
+    const f32* scales  # or NULL
+    Py_ssize_t offsets[MAX_DEPTH]
+    Py_ssize_t depth
+    Py_ssize_t n_places
+    Py_ssize_t stride  # places from row to row
+    Py_ssize_t columns  # those of them that are points
+
+ctypedef struct Panels:
+    const f32* weights
+    Py_ssize_t n_groups
+    Py_ssize_t depth
 
 
-def nearest_words(const f32[:, ::1] points, const f32[:, ::1] centres):
-    """Return the index of the nearest centre to each point."""
-    if not points.shape[1] == centres.shape[1] <= MAX_DEPTH:
-        raise ValueError(f"Points and centres need the same depth, of at most {MAX_DEPTH}.")
-    result = np.empty(points.shape[0], np.int32)
-    cdef i32[::1] words = result
-    cdef f32[::1] bias = -0.5 * np.einsum("kd,kd->k", centres, centres)
-    cdef Py_ssize_t block, start
-    with nogil:
-        for block in range((points.shape[0] + LANES - 1) // LANES):
-            start = block * LANES
-            _nearest(
-                &points[start, 0], min(<Py_ssize_t>LANES, points.shape[0] - start), points.shape[1],
-                &centres[0, 0], &bias[0], centres.shape[0], &words[start],
-            )
-    return result
+def panels(matrix, bias, fill):
+    """Lay out ``points @ matrix + bias`` for the kernels, as (n_groups, 1 + D, 8).
+
+    The columns that complete the last group give `fill`.
+    """
+    depth, n = matrix.shape
+    padded = np.zeros((1 + depth, -(-n // GROUP) * GROUP), np.float32)
+    padded[0, :n], padded[0, n:], padded[1:, :n] = bias, fill, matrix
+    return np.ascontiguousarray(padded.reshape(1 + depth, -1, GROUP).swapaxes(0, 1))
 
 
-cdef wide_void _nearest(
-    const f32* points, Py_ssize_t n, Py_ssize_t depth,
-    const f32* centres, const f32* bias, i32 n_words, i32* words,
-) noexcept nogil:
-    cdef f32[MAX_DEPTH][LANES] planes
-    cdef f32[LANES] score, other, best
-    cdef i32[LANES] winner
-    cdef Py_ssize_t i, d
-    cdef i32 pair, word, twin
-    cdef f32 weight, twin_weight
-    cdef const f32* point
-    for i in range(LANES):
-        best[i] = -INFINITY
-        winner[i] = 0
-        point = points + min(i, n - 1) * depth
-        for d in range(depth):
-            planes[d][i] = point[d]
-    for pair in range((n_words + 1) // 2):  # two words share each read of the points
-        word, twin = 2 * pair, min(2 * pair + 1, n_words - 1)
-        for i in range(LANES):
-            score[i], other[i] = bias[word], bias[twin]
-        for d in range(depth):
-            weight, twin_weight = centres[word * depth + d], centres[twin * depth + d]
-            for i in range(LANES):
-                score[i] += weight * planes[d][i]
-                other[i] += twin_weight * planes[d][i]
-        for i in range(LANES):
-            winner[i] = word if score[i] > best[i] else winner[i]
-            best[i] = score[i] if score[i] > best[i] else best[i]
-            winner[i] = twin if other[i] > best[i] else winner[i]
-            best[i] = other[i] if other[i] > best[i] else best[i]
-    for i in range(n):
-        words[i] = winner[i]
-
-
-def add_residuals(
-    const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres,
-    const f32[:, ::1] precisions, f32[:, :, ::1] sums,
+def encode(
+    const f32[:, :, :, :, :] windows, const f32[:, ::1] scales, const f32[:, :, ::1] projection,
+    vocabularies,
 ):
-    """Add each point's standardised offset from its word, and its square less one, to `sums`."""
-    cdef Py_ssize_t i
-    cdef i32 word
+    """Project the descriptors of a `Grid`, and find their words in each of `vocabularies`.
+
+    Returns (rows, columns, 8 * n_groups) points and (len(vocabularies), rows, columns) words.
+    """
+    cdef Source source = _source(windows, scales)
+    cdef Panels axes = _panels(projection, source.depth)
+    cdef Panels[MAX_VOCABULARIES] centres
+    cdef Py_ssize_t k, n = len(vocabularies), depth = GROUP * axes.n_groups
+    if axes.depth != source.depth:
+        raise ValueError("The projection needs the depth of the descriptors.")
+    if n > MAX_VOCABULARIES or depth > MAX_DEPTH:
+        raise ValueError("There are too many vocabularies or components.")
+    for k in range(n):
+        centres[k] = _panels(vocabularies[k], depth)
+    shape = windows.shape[0], windows.shape[1]
+    cdef f32[:, :, ::1] points = np.empty((*shape, depth), np.float32)
+    cdef i32[:, :, ::1] words = np.empty((n, *shape), np.int32)
     with nogil:
-        for i in range(points.shape[0]):
-            word = words[i]
-            _add_residual(
-                &points[i, 0], &centres[word, 0], &precisions[word, 0], points.shape[1],
-                &sums[word, 0, 0],
-            )
+        _encode(&source, axes, centres, &points[0, 0, 0], words)
+    return points.base, words.base
 
 
-cdef wide_void _add_residual(
-    const f32* point, const f32* centre, const f32* precision, Py_ssize_t size, f32* sums
+def nearest_words(const f32[:, :, :, :, :] windows, const f32[:, :, ::1] vocabulary):
+    """Return the word of each descriptor of a `Grid` of one row, as it is."""
+    cdef Source source = _source(windows[:1], None)
+    cdef Panels centres = _panels(vocabulary, source.depth)
+    cdef i32[::1] words = np.empty(source.n_places + LANES, np.int32)
+    with nogil:
+        _nearest_words(&source, centres, &words[0])
+    return words.base[:source.n_places]
+
+
+cdef Source _source(const f32[:, :, :, :, :] windows, const f32[:, ::1] scales) except *:
+    cdef Source source
+    cdef Py_ssize_t a, b, c, d = 0, rows = windows.shape[0], size = sizeof(f32)
+    source.depth = windows.shape[2] * windows.shape[3] * windows.shape[4]
+    source.columns = windows.shape[1]
+    source.stride = windows.strides[0] // size if rows > 1 else source.columns
+    source.n_places = (rows - 1) * source.stride + source.columns
+    if not 0 < source.depth <= MAX_DEPTH:
+        raise ValueError(f"Descriptors need a depth of 1 to {MAX_DEPTH}.")
+    if not rows or not 0 < source.columns <= source.stride:
+        raise ValueError("A grid needs cells, in rows that follow each other.")
+    if source.columns > 1 and windows.strides[1] != size:
+        raise ValueError("windows must be a view of planes.")
+    if scales is not None and scales.shape[0] * scales.shape[1] < source.n_places:
+        raise ValueError("scales must have the shape of the planes.")
+    source.values = &windows[0, 0, 0, 0, 0]
+    source.scales = NULL
+    if scales is not None:
+        source.scales = &scales[0, 0]
+    for a in range(windows.shape[2]):
+        for b in range(windows.shape[3]):
+            for c in range(windows.shape[4]):
+                source.offsets[d] = &windows[0, 0, a, b, c] - source.values
+                d += 1
+    return source
+
+
+cdef Panels _panels(const f32[:, :, ::1] weights, Py_ssize_t depth) except *:
+    if not 1 < weights.shape[1] <= 1 + depth or weights.shape[2] != GROUP:
+        raise ValueError("Points need the depth of what they are compared with.")
+    return Panels(&weights[0, 0, 0], weights.shape[0], weights.shape[1] - 1)
+
+
+cdef wide_void _encode(
+    const Source* source, Panels axes, const Panels* centres, f32* points, i32[:, :, ::1] words
 ) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef f32 offset
-    for k in range(size):
-        offset = (point[k] - centre[k]) * precision[k]
-        sums[k] += offset
-        sums[size + k] += (offset * offset - <f32>1) * <f32>0.70710678
+    cdef Lanes[MAX_DEPTH] tile, projected
+    cdef f32[LANES][GROUP] turned
+    cdef i32[LANES] found
+    cdef Py_ssize_t[LANES] cell_of
+    cdef Py_ssize_t block, n, group, i, k, column = 0, cell = 0, depth = GROUP * axes.n_groups
+    cdef i32* out
+    for block in range((source.n_places + LANES - 1) // LANES):
+        n = _load(source, block * LANES, tile)
+        # What lies between rows goes to the next cell, which then overwrites it.
+        for i in range(n):
+            cell_of[i] = cell
+            cell += column < source.columns
+            column = column + 1 if column + 1 < source.stride else 0
+        for group in range(axes.n_groups):
+            _multiply(tile, axes, group, projected + group * GROUP)
+            for i in range(LANES):
+                for k in range(GROUP):
+                    turned[i][k] = projected[group * GROUP + k][i]
+            for i in range(n):
+                memcpy(points + cell_of[i] * depth + group * GROUP, turned[i], sizeof(turned[i]))
+        for k in range(words.shape[0]):
+            _nearest(projected, centres[k], found)
+            out = &words[k, 0, 0]
+            for i in range(n):
+                out[cell_of[i]] = found[i]
+
+
+cdef wide_void _nearest_words(const Source* source, Panels centres, i32* words) noexcept nogil:
+    cdef Lanes[MAX_DEPTH] tile
+    cdef Py_ssize_t block
+    for block in range((source.n_places + LANES - 1) // LANES):
+        _load(source, block * LANES, tile)
+        _nearest(tile, centres, words + block * LANES)
+
+
+cdef inline Py_ssize_t _load(const Source* source, Py_ssize_t first, Lanes* tile) noexcept nogil:
+    """Fill a tile from place `first` on, and return how many of its lanes are in use."""
+    cdef Py_ssize_t d, i, n = min(<Py_ssize_t>LANES, source.n_places - first)
+    cdef const f32* values
+    cdef Lanes scales
+    for i in range(LANES):
+        scales[i] = 1
+    if source.scales != NULL:
+        for i in range(n):
+            scales[i] = source.scales[first + i]
+    for d in range(source.depth):
+        values = source.values + source.offsets[d] + first
+        if n == LANES:
+            for i in range(LANES):
+                tile[d][i] = values[i] * scales[i]
+        else:
+            for i in range(LANES):
+                tile[d][i] = values[i] * scales[i] if i < n else 0
+    return n
+
+
+cdef inline void _multiply(
+    const Lanes* tile, Panels panels, Py_ssize_t group, Lanes* out
+) noexcept nogil:
+    cdef Lanes[GROUP] sums
+    cdef const f32* weights = panels.weights + group * (panels.depth + 1) * GROUP
+    cdef Py_ssize_t d = 1, k, i
+    # GCC would unroll a counted loop into the inner ones, and then spill the sums.
+    cdef volatile Py_ssize_t depth = panels.depth
+    for i in range(LANES):
+        for k in range(GROUP):
+            sums[k][i] = weights[k] + weights[GROUP + k] * tile[0][i]
+    while d < depth:
+        for i in range(LANES):
+            for k in range(GROUP):
+                sums[k][i] += weights[(d + 1) * GROUP + k] * tile[d][i]
+        d += 1
+    for i in range(LANES):
+        for k in range(GROUP):
+            out[k][i] = sums[k][i]
+
+
+cdef inline void _nearest(const Lanes* tile, Panels centres, i32* words) noexcept nogil:
+    cdef Lanes[GROUP] scores
+    cdef Lanes best
+    cdef i32[LANES] winners
+    cdef Py_ssize_t i
+    cdef i32 group, k, winner
+    cdef f32 top
+    for i in range(LANES):
+        best[i], winners[i] = -INFINITY, 0
+    for group in range(centres.n_groups):
+        _multiply(tile, centres, group, scores)
+        for i in range(LANES):
+            top, winner = best[i], winners[i]
+            for k in range(GROUP):
+                winner = group * GROUP + k if scores[k][i] > top else winner
+                top = scores[k][i] if scores[k][i] > top else top
+            best[i], winners[i] = top, winner
+    memcpy(words, winners, sizeof(winners))
+
+
+def residuals(const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres):
+    """Sum the offsets of points from their words, and the squares of those, as (K, 2, D).
+
+    Also returns each word's count. Points may have further columns, which are ignored.
+    """
+    cdef Py_ssize_t depth = centres.shape[1]
+    if points.shape[0] != words.shape[0] or points.shape[1] < depth:
+        raise ValueError("Each point needs a word, and the depth of the centres.")
+    cdef f32[:, :, ::1] sums = np.zeros((centres.shape[0], 2, depth), np.float32)
+    cdef i32[::1] counts = np.zeros(centres.shape[0], np.int32)
+    with nogil:
+        _add_residuals(points, &words[0], &centres[0, 0], depth, &sums[0, 0, 0], &counts[0])
+    return sums.base, counts.base
+
+
+cdef wide_void _add_residuals(
+    const f32[:, ::1] points, const i32* words, const f32* centres, Py_ssize_t depth,
+    f32* sums, i32* counts,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(points.shape[0]):
+        counts[words[i]] += 1
+        add_powers(&points[i, 0], centres + words[i] * depth, 1, depth, sums + 2 * words[i] * depth)
+
+
+def fisher_vector(sums, const i32[::1] counts, const f32[:, ::1] precisions):
+    """Standardise `residuals` in place, and return their signed roots as one unit vector."""
+    cdef f32[:, :, ::1] moments = sums
+    with nogil:
+        _fisher_vector(moments, counts, precisions)
+    return sums.ravel()
+
+
+cdef wide_void _fisher_vector(
+    f32[:, :, ::1] moments, const i32[::1] counts, const f32[:, ::1] precisions
+) noexcept nogil:
+    cdef Py_ssize_t word, d, i, depth = precisions.shape[1], size = 2 * counts.shape[0] * depth
+    cdef f32* values = &moments[0, 0, 0]
+    cdef f32 precision, total = 1e-24
+    for word in range(counts.shape[0]):
+        for d in range(depth):
+            precision = precisions[word, d]
+            moments[word, 0, d] *= precision
+            moments[word, 1, d] *= precision * precision
+            moments[word, 1, d] = (moments[word, 1, d] - counts[word]) * <f32>0.70710678
+    for i in range(size):
+        total += fabsf(values[i])
+    for i in range(size):
+        values[i] = copysignf(sqrtf(fabsf(values[i]) / total), values[i])

@@ -64,7 +64,7 @@ class ClassicalFeatures:
             index, rng = job
             grids, _ = local_descriptors(photos[index])
             n_points = _SAMPLED_POINTS // len(chosen)
-            return {name: rng.choice(_flat(grid), n_points) for name, grid in grids.items()}
+            return {name: grid.sample(n_points, rng) for name, grid in grids.items()}
 
         def learn(job: tuple[str, np.random.Generator]) -> Channel:
             name, rng = job
@@ -97,23 +97,19 @@ class ClassicalFeatures:
         local, context = {"shape": regions.shape()}, {}
         whole = [_GIST_WEIGHT**0.5 * unit(gist)]
         for name, channel in self.channels.items():
-            shape = grids[name].shape[:2]
-            points = channel.projection(_flat(grids[name]))
-            mean, spread = regions.moments(points.reshape(*shape, -1))
-            local[f"mean_{name}"], local[f"spread_{name}"] = mean, spread
+            vocabularies = [each for each in (channel.words, channel.fisher_words) if each]
+            points, words = channel.projection.encode(grids[name], vocabularies)
+            depth = channel.projection.axes.shape[1]
+            mean, spread = regions.moments(points)
+            local[f"mean_{name}"], local[f"spread_{name}"] = mean[:, :depth], spread[:, :depth]
             if channel.words:
-                words = channel.words.words(points).reshape(shape)
-                histograms = regions.histograms(words, len(channel.words.centres))
+                histograms = regions.histograms(words[0], len(channel.words.centres))
                 local[name] = np.sqrt(histograms)
                 context[f"dilated_{name}"] = np.sqrt(regions.dilate(histograms))
             if channel.fisher_words:
-                fisher_vector = channel.fisher_words.fisher_vector(points)
+                fisher_vector = channel.fisher_words.fisher_vector(points, words[-1])
                 whole.append(_RECIPES[name].fisher_weight ** 0.5 * fisher_vector)
         bands = np.floor(3 * local["shape"][:, 0]) == np.arange(3)[:, None]
         colours = np.sqrt((bands * regions.areas) @ local["colour"] ** 2).ravel()
         whole.append(_COLOUR_WEIGHT**0.5 * colours)
         return Description(local, context, {}, unit(np.concatenate(whole)))
-
-
-def _flat(grid: np.ndarray) -> np.ndarray:
-    return grid.reshape(-1, grid.shape[2])

@@ -1,95 +1,82 @@
 """Local descriptors on dense grids: colour, texture, SIFT and colour layout."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from . import _local
 
 _MIN_SIDE = 32
-_SIFT_FLOOR = 24.0  # gradient mass below which a window counts as flat, not as noise to amplify
-_CHROMA_GAIN = np.array([0.5, 1.0, 1.0], np.float32)  # shading matters less than hue
 
 
-def local_descriptors(image: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+class Grid(NamedTuple):
+    """A descriptor at each cell of a grid that spans a photo.
+
+    Descriptors that overlap share their memory, so that a grid stays in the processor's cache.
+
+    Attributes
+    ----------
+    windows : (rows, columns, a, b, c) float32
+        A view of planes. The last three axes, flattened, are a cell's descriptor.
+    scales : 2-D float32 of the planes' shape, or None
+        What each descriptor is to be multiplied by.
+    """
+
+    windows: np.ndarray
+    scales: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, planes: np.ndarray, side: int = 1) -> "Grid":
+        """View each `side` x `side` window of (D, H, W) planes, plane by plane."""
+        (depth, height, width), (plane, row, column) = planes.shape, planes.strides
+        shape = height - side + 1, width - side + 1, depth, side, side
+        return cls(np.ndarray(shape, np.float32, planes, 0, (row, column, plane, row, column)))
+
+    def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the descriptors of `n` random cells, (n, D)."""
+        rows, columns = self.windows.shape[:2]
+        cells = np.divmod(rng.integers(rows * columns, size=n), columns)
+        points = self.windows[cells].reshape(n, -1)
+        return points if self.scales is None else points * self.scales[cells][:, None]
+
+
+def local_descriptors(image: np.ndarray) -> tuple[dict[str, Grid], np.ndarray]:
     """Describe an (H, W, 3) RGB photo.
 
     Returns
     -------
-    grids : dict of (rows, columns, D) float32
-        Each kind of descriptor, on a grid of its own that spans the photo.
+    grids : dict of Grid
+        Lab colour at every second pixel; edge and spot energies at two scales, and RootSIFT, at
+        every fourth; a coarser RootSIFT, and the mean and spread of colour in 3 x 3 cells, at
+        every eighth.
     gist : (384,) float32
-        Gradient energy in 8 directions, 3 scales and 4 x 4 blocks.
+        Gradient energy in 3 scales, 4 x 4 blocks and 8 directions.
     """
     if min(image.shape[:2]) < _MIN_SIDE:
         image = cv2.resize(image, (max(image.shape[1], _MIN_SIDE), max(image.shape[0], _MIN_SIDE)))
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    lab = cv2.cvtColor(halve(image), cv2.COLOR_RGB2Lab).astype(np.float32) * _CHROMA_GAIN
-    half = halve(grey)
-    energies = [orientation_cells(level) for level in (grey, half, halve(half))]
-    cells = [halve(_blur(level, 1.0)) for level in energies]
+    half = _halve(grey)
+    energies = [_local.energies(level) for level in (grey, half, _halve(half))]
+    cells, blocks = zip(*map(_local.smooth_cells, energies), strict=True)
+    colour, layout = _local.colour_planes(cv2.cvtColor(_halve(image), cv2.COLOR_RGB2Lab))
     grids = {
-        "colour": lab,
-        "texture": texture(grey, half, energies[0], energies[1]),
+        "colour": Grid.of(colour),
+        "texture": Grid.of(_local.texture_planes(*energies[:2])),
         "sift": dense_sift(cells[0]),
         "coarse_sift": dense_sift(cells[1]),
-        "colour_layout": colour_layout(lab),
+        "colour_layout": Grid.of(layout, 3),
     }
-    return grids, np.sqrt(np.concatenate([_block_means(level).ravel() for level in cells]))
+    return grids, np.sqrt(np.concatenate(blocks, axis=None))
 
 
-def _block_means(grid: np.ndarray) -> np.ndarray:
-    for axis in (0, 1):
-        starts = np.arange(5) * grid.shape[axis] // 4
-        grid = np.add.reduceat(grid, starts[:-1], axis) * np.float32(4 / grid.shape[axis])
-    return grid
+def dense_sift(cells: np.ndarray) -> Grid:
+    """Return the RootSIFT of the 4 x 4 window at each of (8, rows, columns) cells."""
+    roots, scales = _local.sift_planes(cells)
+    return Grid(Grid.of(roots, 4).windows.transpose(0, 1, 3, 4, 2), scales)
 
 
-def halve(grid: np.ndarray) -> np.ndarray:
+def _halve(image: np.ndarray) -> np.ndarray:
     """Average each 2 x 2 block; an odd last row or column is dropped."""
-    rows, columns = grid.shape[0] // 2, grid.shape[1] // 2
-    return cv2.resize(grid[: 2 * rows, : 2 * columns], (columns, rows))
-
-
-def _blur(grid: np.ndarray, sigma: float) -> np.ndarray:
-    size = 2 * round(1.6 * sigma) + 1
-    return cv2.GaussianBlur(grid, (size, size), sigma, borderType=cv2.BORDER_REFLECT)
-
-
-def orientation_cells(grey: np.ndarray) -> np.ndarray:
-    """Return the gradient mass in 8 directions for each 2 x 2 cell, as (H // 2, W // 2, 8)."""
-    rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
-    cells = np.zeros((rows, columns, 8), np.float32)
-    _local.add_orientations(np.ascontiguousarray(grey[: 2 * rows, : 2 * columns]), cells)
-    return cells
-
-
-def dense_sift(cells: np.ndarray) -> np.ndarray:
-    """Return the RootSIFT of the 4 x 4 window of `cells` at each cell, as (rows, columns, 128)."""
-    padded = cv2.copyMakeBorder(cells, 1, 2, 1, 2, cv2.BORDER_REFLECT)
-    mass = cv2.boxFilter(padded @ np.ones(8, np.float32), -1, (4, 4), None, (0, 0), False)
-    scales = 1 / np.sqrt(mass[:-3, :-3] + np.float32(16 * _SIFT_FLOOR))
-    out = np.empty((*cells.shape[:2], 128), np.float32)
-    _local.gather_sift(np.sqrt(padded), scales, out)
-    return out
-
-
-def texture(grey: np.ndarray, half: np.ndarray, fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-    """Return compressed edge and spot energies at two scales, one vector per 4 x 4 pixels."""
-    spots = [halve(halve(part)) for part in _spots(grey)] + [halve(part) for part in _spots(half)]
-    return np.sqrt(np.dstack([halve(fine), coarse, *spots]))
-
-
-def _spots(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the strength of dark and of light spots."""
-    detail = cv2.Laplacian(grey, cv2.CV_32F, scale=2)
-    dark = np.maximum(detail, 0)
-    return dark, dark - detail
-
-
-def colour_layout(lab: np.ndarray) -> np.ndarray:
-    """Return the mean and spread of colour in 3 x 3 cells around every eighth pixel."""
-    mean = halve(halve(lab))
-    spread = np.sqrt(np.maximum(halve(halve(lab * lab)) - mean * mean, 0))
-    padded = cv2.copyMakeBorder(np.dstack([mean, 2 * spread]), 1, 1, 1, 1, cv2.BORDER_REFLECT)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(0, 1))
-    return windows.reshape(*mean.shape[:2], -1)
+    rows, columns = image.shape[0] // 2, image.shape[1] // 2
+    return cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows))

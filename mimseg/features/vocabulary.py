@@ -1,12 +1,13 @@
 """Visual words, and Fisher vectors over them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from . import _words
+from .local import Grid
 
 Floats = NDArray[np.float32]
 
@@ -36,6 +37,25 @@ class Projection:
         projected -= self.mean @ self.axes
         return projected
 
+    def encode(
+        self, grid: Grid, vocabularies: list["Vocabulary"]
+    ) -> tuple[Floats, NDArray[np.int32]]:
+        """Project a grid of descriptors, and find the nearest word of each vocabulary.
+
+        Returns
+        -------
+        points : (rows, columns, size) float32
+            With zeros added, up to a multiple of eight.
+        words : (len(vocabularies), rows, columns) int32
+        """
+        if any(each.centres.shape[1] != self.axes.shape[1] for each in vocabularies):
+            raise ValueError("Words need the depth of the projected points.")
+        return _words.encode(*grid, self._panels, [each.panels for each in vocabularies])
+
+    @cached_property
+    def _panels(self) -> Floats:
+        return _words.panels(self.axes, -self.mean @ self.axes, 0)
+
 
 @dataclass
 class Vocabulary:
@@ -57,32 +77,31 @@ class Vocabulary:
         """Cluster (N, D) points by k-means."""
         points = points[rng.permutation(len(points))[: max(100 * n_words, 8000)]]
         centres = points[np.arange(n_words) % len(points)]
+        windows = Grid.of(np.ascontiguousarray(points.T)[:, None]).windows
         for _ in range(_KMEANS_ROUNDS):
-            words = _words.nearest_words(points, centres)
-            centres += _mean_by_word(points - centres[words], words, n_words)
-        squares = (points - centres[words]) ** 2
-        floor = 0.05 * squares.mean(axis=0) + 1e-8
-        return cls(centres, (_mean_by_word(squares, words, n_words) + floor) ** -0.5)
+            words = _words.nearest_words(windows, _panels(centres))
+            sums, counts = _words.residuals(points, words, centres)
+            centres += sums[:, 0] / np.maximum(counts, 1)[:, None]
+        squares = _words.residuals(points, words, centres)[0][:, 1]
+        floor = 0.05 * squares.sum(axis=0) / len(points) + 1e-8
+        variances = squares / np.maximum(counts, 1)[:, None].astype(np.float32)
+        return cls(centres, (variances + floor) ** -0.5)
 
-    def words(self, points: Floats) -> NDArray[np.int32]:
-        """Return the nearest word to each of (N, D) points."""
-        return _words.nearest_words(points, self.centres)
+    @cached_property
+    def panels(self) -> Floats:
+        """The centres, laid out for the kernels."""
+        return _panels(self.centres)
 
-    def fisher_vector(self, points: Floats) -> Floats:
-        """Encode (N, D) points as one unit vector of 2 * K * D first and second moments."""
-        n_words, size = self.centres.shape
-        words = self.words(points)
-        sums = np.zeros((n_words, 2, size), np.float32)
-        _words.add_residuals(points, words, self.centres, self.precisions, sums)
-        return unit(np.copysign(np.sqrt(np.abs(sums)), sums).ravel())
+    def fisher_vector(self, points: Floats, words: NDArray[np.int32]) -> Floats:
+        """Turn what `Projection.encode` gave into one unit vector of 2 * K * D moments."""
+        flat = points.reshape(-1, points.shape[-1])
+        sums, counts = _words.residuals(flat, words.ravel(), self.centres)
+        return _words.fisher_vector(sums, counts, self.precisions)
 
 
-def _mean_by_word(values: Floats, words: NDArray[np.int32], n_words: int) -> Floats:
-    weights = 1 / np.bincount(words)[words].astype(np.float32)
-    return (
-        sparse.csc_array((weights, words, np.arange(len(words) + 1)), (n_words, len(words)))
-        @ values
-    )
+def _panels(centres: Floats) -> Floats:
+    # The nearest centre c to a point x has the greatest x @ c - c @ c / 2.
+    return _words.panels(centres.T, -0.5 * np.einsum("kd,kd->k", centres, centres), -np.inf)
 
 
 def unit(vectors: Floats) -> Floats:

@@ -10,13 +10,13 @@ import numpy as np
 from libc.string cimport memcpy
 
 from mimseg._types cimport f32, i32, u8
+from mimseg.superpixels._runs cimport find_runs, paint_runs
 
 cdef enum:
     # The queue has one bucket per value of a cost's exponent and first two bits of mantissa.
     SHIFT = 21
     N_BUCKETS = 1024
     N_SEEN = 4096
-    STRIDE = 16
 
 ctypedef struct Piece:
     f32 mean[5]  # three colours, y and x, each scaled
@@ -33,21 +33,6 @@ cdef inline i32 find(i32* parent, i32 i) noexcept nogil:
         parent[i] = parent[parent[i]]
         i = parent[i]
     return i
-
-
-cdef i32 find_runs(const i32[:, ::1] labels, i32* ends) noexcept nogil:
-    """Write the flat index of the pixel after each run, and return the number of runs."""
-    cdef Py_ssize_t y, x, n = 0, width = labels.shape[1]
-    cdef const i32* row
-    for y in range(labels.shape[0]):
-        row = &labels[y, 0]
-        for x in range(1, width):
-            # Writing at every pixel is cheaper than a branch that cannot be predicted.
-            ends[n] = y * width + x
-            n += row[x] != row[x - 1]
-        ends[n] = (y + 1) * width
-        n += 1
-    return n
 
 
 cdef Py_ssize_t connect(
@@ -182,23 +167,6 @@ cdef void agglomerate(
                 n_left -= 1
 
 
-cdef void paint(
-    i32* labels, i32 size, const i32* ends, const i32[::1] piece_of, const i32* region_of
-) noexcept nogil:
-    cdef Py_ssize_t i, j, pixel = 0
-    cdef i32 region
-    for i in range(piece_of.shape[0]):
-        region = region_of[piece_of[i]]
-        # Most runs take one whole stride; the next run paints over the excess.
-        while pixel < ends[i] and pixel + STRIDE <= size:
-            for j in range(STRIDE):
-                labels[pixel + j] = region
-            pixel += STRIDE
-        for j in range(pixel, ends[i]):
-            labels[j] = region
-        pixel = ends[i]
-
-
 def merge(
     i32[:, ::1] labels,
     const u8[:, :, ::1] planes,
@@ -207,9 +175,9 @@ def merge(
     i32 n_regions,
 ):
     """Rewrite `labels` as at most `n_regions` connected regions, numbered in reading order."""
-    cdef i32 n_runs, n_pieces, n_contacts, width = labels.shape[1], size = labels.shape[0] * width
+    cdef i32 run, n_runs, n_pieces, n_contacts, width = labels.shape[1]
     cdef f32[5] scales = [1, chroma_scale, chroma_scale, position_scale, position_scale]
-    cdef i32[::1] ends = np.empty(size, np.int32)
+    cdef i32[::1] ends = np.empty(labels.shape[0] * width, np.int32)
     with nogil:
         n_runs = find_runs(labels, &ends[0])
     cdef i32[:, ::1] contact_memory = np.empty((3 * n_runs, sizeof(Contact) // 4), np.int32)
@@ -225,4 +193,6 @@ def merge(
         measure(planes, &ends[0], piece_of, scales, pieces, n_pieces)
         agglomerate(pieces, region_of, contacts, n_contacts, &piece_of[0], n_regions)
         number(&region_of[0], n_pieces)
-        paint(&labels[0, 0], size, &ends[0], piece_of, &region_of[0])
+        for run in range(n_runs):
+            piece_of[run] = region_of[piece_of[run]]
+        paint_runs(&ends[0], &piece_of[0], n_runs, &labels[0, 0])

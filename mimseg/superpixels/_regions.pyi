@@ -1,7 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def boundary_pairs(labels: NDArray[np.int32], n: int, pairs: NDArray[np.int64]) -> int: ...
 def add_values(
     labels: NDArray[np.int32],
     values: NDArray[np.float32],
@@ -9,6 +8,3 @@ def add_values(
     areas: NDArray[np.int64],
 ) -> None: ...
 def add_words(labels: NDArray[np.int32], words: NDArray, counts: NDArray[np.int32]) -> None: ...
-def add_moments(
-    labels: NDArray[np.int32], sums: NDArray[np.float64], boxes: NDArray[np.int32]
-) -> None: ...

@@ -1,11 +1,7 @@
+from collections.abc import Sequence
+
 import numpy as np
 
 def vote(
-    photo: np.ndarray,
-    regions: np.ndarray,
-    labels: np.ndarray,
-    band: np.ndarray,
-    step: int,
-    affinity: np.ndarray,
-    out: np.ndarray,
+    photo: np.ndarray | None, regions: np.ndarray, labels: np.ndarray, steps: Sequence[int]
 ) -> None: ...

@@ -1,58 +1,228 @@
-"""A vote among nearby pixels of similar colour."""
+"""A vote among nearby pixels of similar colour.
 
-from libc.stdlib cimport abs
+A strip of pixels votes at once, one per lane of a vector, in sixteen-bit integers.
+"""
 
-from mimseg._types cimport f32, i32, u8
+import numpy as np
+
+from libc.stdint cimport uint16_t as u16
+from libc.stdint cimport uint32_t as u32
+from libc.string cimport memcpy
+
+from mimseg._types cimport i32, u8, wide_void
 
 cdef enum:
-    RADIUS = 2
+    LANES = 32
+    SIDE = 5
     VOTERS = 25
+    SELF = 12  # the voter in the middle
+    DECAY = 58  # 2**16 / (32 * 35), so that a difference of 35 divides a vote's weight by e
+
+ctypedef u16[LANES] Lanes
+
+ctypedef struct Planes:  # the first pixel of each, with the edges repeated outwards
+    u16* labels
+    u16* colours[3]
+    Py_ssize_t stride
 
 
-def vote(
-    const u8[:, :, ::1] photo, const i32[:, ::1] regions, const i32[::1] labels,
-    const u8[:, ::1] band, Py_ssize_t step, const f32[::1] affinity, i32[:, ::1] out,
-):
-    """Poll 5 x 5 pixels, `step` apart, around each pixel of `band`.
+def vote(const u8[:, :, ::1] photo, i32[:, ::1] regions, const u16[::1] labels, steps):
+    """Move pixels between `regions`, in place, in one pass for each of `steps`.
 
-    A vote weighs ``affinity[sum of absolute colour differences]``. If another label beats its own,
-    the pixel joins, in `out`, the region of that label's strongest voter.
+    A pixel within ``step + 1`` of another label polls 5 x 5 pixels, `step` apart. If another label
+    beats its own, it joins the region of that label's strongest voter. With no photo, all votes
+    are equal.
     """
-    cdef Py_ssize_t height = regions.shape[0], width = regions.shape[1]
-    cdef Py_ssize_t y, x, dy, dx, v, u, k, n, winner
-    cdef i32[VOTERS] candidates, speakers
-    cdef f32[VOTERS] totals, strongest
-    cdef const u8* own
-    cdef const u8* other
-    cdef i32 region, label
-    cdef f32 weight
+    cdef Py_ssize_t c, step, height = regions.shape[0], width = regions.shape[1]
+    cdef Py_ssize_t margin = 2 * max(steps), stride = width + 2 * margin + 2 * LANES
+    cdef u16[:, :, ::1] memory = np.empty((4, height + 2 * margin, stride), np.uint16)
+    cdef u16[:, ::1] extremes = np.empty((2, stride), np.uint16)
+    cdef i32[:, ::1] moves = np.empty((height * width + 1, 2), np.int32)
+    cdef Planes planes
+    cdef bint valid = True
+    planes.labels, planes.stride = &memory[3, margin, margin], stride
+    for c in range(3):
+        planes.colours[c] = NULL if photo is None else &memory[c, margin, margin]
     with nogil:
-        for y in range(height):
-            for x in range(width):
-                if not band[y, x]:
-                    continue
-                own = &photo[y, x, 0]
-                n, candidates[0], totals[0], strongest[0] = 1, labels[regions[y, x]], 0, 0
-                for dy in range(-RADIUS, RADIUS + 1):
-                    v = min(max(y + dy * step, 0), height - 1)
-                    for dx in range(-RADIUS, RADIUS + 1):
-                        u = min(max(x + dx * step, 0), width - 1)
-                        other, region = &photo[v, u, 0], regions[v, u]
-                        weight = affinity[
-                            abs(own[0] - other[0]) + abs(own[1] - other[1]) + abs(own[2] - other[2])
-                        ]
-                        label, k = labels[region], 0
-                        while k < n and candidates[k] != label:
-                            k += 1
-                        if k == n:
-                            candidates[n], totals[n], strongest[n] = label, 0, -1
-                            n += 1
-                        totals[k] += weight
-                        if k and weight > strongest[k]:
-                            strongest[k], speakers[k] = weight, region
-                winner = 0
-                for k in range(1, n):
-                    if totals[k] > totals[winner]:
-                        winner = k
-                if winner:
-                    out[y, x] = speakers[winner]
+        _look_up(regions, labels, planes, &valid)
+        if photo is not None:
+            _split(photo, planes)
+            for c in range(3):
+                _extend(planes.colours[c], height, width, margin, stride)
+    if not valid:
+        raise ValueError(f"superpixels must be numbered 0..{labels.shape[0] - 1}, as labels are.")
+    for step in steps:
+        with nogil:
+            _extend(planes.labels, height, width, margin, stride)
+            _pass(planes, regions, &labels[0], step, &extremes[0, margin], &moves[0, 0])
+
+
+cdef wide_void _look_up(
+    const i32[:, ::1] regions, const u16[::1] labels, Planes planes, bint* valid
+) noexcept nogil:
+    cdef Py_ssize_t y, x
+    cdef u32 highest = 0
+    for y in range(regions.shape[0]):
+        for x in range(regions.shape[1]):
+            highest = max(highest, <u32>regions[y, x])
+        if highest >= labels.shape[0]:
+            valid[0] = False
+            return
+        for x in range(regions.shape[1]):
+            planes.labels[y * planes.stride + x] = labels[regions[y, x]]
+
+
+cdef wide_void _split(const u8[:, :, ::1] photo, Planes planes) noexcept nogil:
+    cdef Py_ssize_t y, x, c
+    cdef const u8* row
+    for y in range(photo.shape[0]):
+        row = &photo[y, 0, 0]
+        for x in range(photo.shape[1]):
+            for c in range(3):
+                planes.colours[c][y * planes.stride + x] = row[3 * x + c]
+
+
+cdef wide_void _extend(
+    u16* plane, Py_ssize_t height, Py_ssize_t width, Py_ssize_t margin, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t y, x
+    cdef u16* row = plane
+    cdef u16 first, last
+    for y in range(height):
+        row = plane + y * stride
+        first, last = row[0], row[width - 1]
+        for x in range(margin):
+            row[x - margin] = first
+        for x in range(margin + LANES):
+            row[width + x] = last
+    for y in range(1, margin + 1):
+        for x in range(-margin, width + margin + LANES):
+            plane[x - y * stride] = plane[x]
+            row[x + y * stride] = row[x]
+
+
+cdef wide_void _pass(
+    Planes planes, i32[:, ::1] regions, const u16* labels, Py_ssize_t step, u16* extremes,
+    i32* moves,
+) noexcept nogil:
+    cdef Py_ssize_t height = regions.shape[0], width = regions.shape[1], reach = step + 1
+    cdef Py_ssize_t y, x, strip, i, k, v, u, place, n = 0
+    cdef Py_ssize_t[VOTERS] offsets
+    cdef Lanes low, high, winners
+    cdef u16* lows = extremes
+    cdef u16* highs = extremes + planes.stride
+    cdef u16 mixed, moved
+    for k in range(VOTERS):
+        offsets[k] = step * ((k // SIDE - 2) * planes.stride + k % SIDE - 2)
+    for y in range(height):
+        for strip in range((width + 2 * reach + LANES - 1) // LANES):
+            x = strip * LANES - reach
+            place = (y - reach) * planes.stride + x
+            _extremes(planes.labels + place, planes.labels + place, planes.stride, reach, low, high)
+            for i in range(LANES):
+                lows[x + i], highs[x + i] = low[i], high[i]
+        for strip in range((width + LANES - 1) // LANES):
+            x, mixed = strip * LANES, 0
+            _extremes(lows + x - reach, highs + x - reach, 1, reach, low, high)
+            for i in range(LANES):
+                mixed |= low[i] ^ high[i]
+            if not mixed:
+                continue
+            _poll(planes, y * planes.stride + x, offsets, winners)
+            moved = 0
+            for i in range(LANES):
+                moved |= winners[i] ^ SELF
+            for i in range(min(<Py_ssize_t>LANES, width - x) if moved else 0):
+                moves[2 * n], moves[2 * n + 1] = y * width + x + i, winners[i]
+                n += (winners[i] != SELF) & (low[i] != high[i])
+    for k in range(n):  # only now, so that all pixels vote on the same labels
+        y, x, i = moves[2 * k] // width, moves[2 * k] % width, moves[2 * k + 1]
+        v, u = y + step * (i // SIDE - 2), x + step * (i % SIDE - 2)
+        moves[2 * k + 1] = regions[min(max(v, 0), height - 1), min(max(u, 0), width - 1)]
+    for k in range(n):
+        y, x = moves[2 * k] // width, moves[2 * k] % width
+        regions[y, x] = moves[2 * k + 1]
+        planes.labels[y * planes.stride + x] = labels[regions[y, x]]
+
+
+cdef inline void _extremes(
+    const u16* lows, const u16* highs, Py_ssize_t stride, Py_ssize_t reach, u16* low, u16* high
+) noexcept nogil:
+    """Find the least of `lows` and the greatest of `highs`, over ``2 * reach + 1`` strides."""
+    cdef Py_ssize_t k, i
+    for i in range(LANES):
+        low[i], high[i] = lows[i], highs[i]
+    for k in range(1, 2 * reach + 1):
+        for i in range(LANES):
+            low[i], high[i] = min(low[i], lows[k * stride + i]), max(high[i], highs[k * stride + i])
+
+
+cdef inline void _poll(
+    Planes planes, Py_ssize_t place, const Py_ssize_t* offsets, u16* winners
+) noexcept nogil:
+    """Find the strongest voter for each pixel's winning label; for its own label, itself.
+
+    Labels are counted one at a time, the pixel's own first and then that of the strongest voter
+    that is left, until what is left cannot win.
+    """
+    cdef Lanes[VOTERS] weights, voters
+    cdef Lanes label, speaker, best, total, rest, strongest, next_label, next_speaker
+    cdef Py_ssize_t i
+    cdef u16 k, weight, counted, undecided = 1
+    _weigh(planes, place, offsets, weights[0])
+    for k in range(VOTERS):
+        memcpy(voters[k], planes.labels + place + offsets[k], sizeof(Lanes))
+    for i in range(LANES):
+        next_label[i], next_speaker[i], best[i] = voters[SELF][i], SELF, 0
+    while undecided:
+        for i in range(LANES):
+            label[i], speaker[i] = next_label[i], next_speaker[i]
+            total[i] = rest[i] = strongest[i] = 0
+        for k in range(VOTERS):
+            for i in range(LANES):
+                counted = _choose(voters[k][i] == label[i], weights[k][i], 0)
+                weights[k][i] = weight = weights[k][i] - counted
+                total[i] += counted
+                rest[i] += weight
+                next_label[i] = _choose(weight > strongest[i], voters[k][i], next_label[i])
+                next_speaker[i] = _choose(weight > strongest[i], k, next_speaker[i])
+                strongest[i] = max(strongest[i], weight)
+        undecided = 0
+        for i in range(LANES):
+            winners[i] = _choose(total[i] > best[i], speaker[i], winners[i])
+            best[i] = max(best[i], total[i])
+            undecided |= rest[i] > best[i]
+
+
+cdef inline void _weigh(
+    Planes planes, Py_ssize_t place, const Py_ssize_t* offsets, u16* weights
+) noexcept nogil:
+    """Weigh votes by ``(1 - d / 32)**32``, nearly ``exp(-d)``, for a colour difference ``d``."""
+    cdef Py_ssize_t k, i, c
+    cdef u16 difference, own, other
+    if planes.colours[0] == NULL:
+        for i in range(VOTERS * LANES):
+            weights[i] = 1
+        return
+    for k in range(VOTERS):
+        for i in range(LANES):
+            difference = 0
+            for c in range(3):
+                own, other = planes.colours[c][place + i], planes.colours[c][place + offsets[k] + i]
+                difference += max(own, other) - min(own, other)
+            weights[k * LANES + i] = 0xFFFF - DECAY * difference
+    for k in range(5):
+        _square(weights)
+    for i in range(VOTERS * LANES):
+        weights[i] >>= 5  # all the votes together still fit
+
+
+cdef wide_void _square(u16* fractions) noexcept nogil:
+    """Stay out of line: GCC would fuse the five calls, and widen the products."""
+    cdef Py_ssize_t i
+    for i in range(VOTERS * LANES):
+        fractions[i] = (<u32>fractions[i] * fractions[i]) >> 16
+
+
+cdef inline u16 _choose(bint condition, u16 chosen, u16 other) noexcept nogil:
+    return other ^ ((chosen ^ other) & <u16>-condition)  # a branch would not vectorise

@@ -6,15 +6,13 @@ labels and probabilities alike, follows the new outline.
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from ..io.masks import resize_mask
 from ._vote import vote
 
-_COLOUR_SCALE = 35.0
-_AFFINITY = np.exp(-np.arange(3 * 255 + 1, dtype=np.float32) / _COLOUR_SCALE)
 _MAX_SMOOTHED_SIDE = 1280
+_MAX_LABELS = 2**16
 
 
 def refine(
@@ -37,9 +35,13 @@ def refine(
     """
     if photo.shape != (*superpixels.shape, 3):
         raise ValueError(f"photo has shape {photo.shape}, but superpixels {superpixels.shape}.")
-    for step in steps:
-        superpixels = _poll(np.ascontiguousarray(photo), superpixels, labels, step)
-    return superpixels
+    if any(step < 1 for step in steps):
+        raise ValueError(f"steps must be positive, not {steps!r}.")
+    return (
+        _poll(np.ascontiguousarray(photo), superpixels, labels, steps)
+        if len(steps)
+        else superpixels
+    )
 
 
 def enlarge(superpixels: np.ndarray, labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -53,16 +55,15 @@ def enlarge(superpixels: np.ndarray, labels: np.ndarray, size: tuple[int, int]) 
     larger = resize_mask(
         superpixels, [min(round(n * gain), m) for n, m in zip(superpixels.shape, size, strict=True)]
     )
-    return _poll(np.zeros((*larger.shape, 3), np.uint8), larger, labels, max(1, round(gain / 2)))
+    return _poll(None, larger, labels, [max(1, round(gain / 2))])
 
 
-def _poll(photo: np.ndarray, superpixels: np.ndarray, labels: np.ndarray, step: int) -> np.ndarray:
-    if superpixels.min() < 0:
-        raise ValueError("superpixels must be numbered from 0.")
-    superpixels, labels = np.ascontiguousarray(superpixels, np.int32), labels.astype(np.int32)
-    mask = labels.astype(np.uint16).take(superpixels)
-    window = np.ones((2 * step + 3,) * 2, np.uint8)
-    band = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 0
-    out = superpixels.copy()
-    vote(photo, superpixels, labels, band.view(np.uint8), step, _AFFINITY, out)
-    return out
+def _poll(
+    photo: np.ndarray | None, superpixels: np.ndarray, labels: np.ndarray, steps: Sequence[int]
+) -> np.ndarray:
+    distinct = np.unique(labels)
+    if len(distinct) > _MAX_LABELS:
+        raise ValueError(f"labels may take at most {_MAX_LABELS:,} values, not {len(distinct):,}.")
+    moved = np.array(superpixels, np.int32, order="C")
+    vote(photo, moved, distinct.searchsorted(labels).astype(np.uint16), steps)
+    return moved

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _regions
+from . import _regions, _runs
+
+_LARGEST = np.iinfo(np.int32).max
 
 
 class Geometry(NamedTuple):
@@ -27,6 +29,47 @@ class Geometry(NamedTuple):
     boxes: NDArray[np.int32]
 
 
+class Runs(NamedTuple):
+    """A label map as runs of equal labels within its rows, which are far fewer than its pixels.
+
+    Attributes
+    ----------
+    ends, values : (n_runs,) int32
+        The flat index of the pixel after each run, and its label.
+    shape : (H, W)
+    n_regions : int
+        One more than the greatest label.
+    """
+
+    ends: NDArray[np.int32]
+    values: NDArray[np.int32]
+    shape: tuple[int, int]
+    n_regions: int
+
+    @classmethod
+    def of(cls, labels: ArrayLike) -> "Runs":
+        """Encode (H, W) integers in 0..n-1."""
+        array = _integer_map(labels, "labels")
+        if array.size > _LARGEST:
+            raise ValueError(f"labels has {array.size:,} pixels, over the limit of {_LARGEST:,}.")
+        array = np.ascontiguousarray(array) if array.dtype == np.int32 else _numbered(array)[0]
+        ends, values, low, high = _runs.encode(array)
+        _check_range(low, high)
+        return cls(ends, values, array.shape, high + 1)
+
+    def unpack(self) -> NDArray[np.int32]:
+        """Return the (H, W) label map."""
+        return _runs.decode(self.ends, self.values).reshape(self.shape)
+
+    def adjacency(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """See `adjacency`."""
+        return _runs.adjacency(self.ends, self.values, self.shape[1])
+
+    def geometry(self) -> Geometry:
+        """See `geometry`."""
+        return Geometry(*_runs.geometry(self.ends, self.values, self.shape[1], self.n_regions))
+
+
 def _integer_map(values: ArrayLike, name: str) -> NDArray:
     array = np.asarray(values)
     if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biu":
@@ -39,10 +82,14 @@ def _integer_map(values: ArrayLike, name: str) -> NDArray:
 def _numbered(labels: ArrayLike) -> tuple[NDArray[np.int32], int]:
     """Return labels that are safe for the kernels, and the number of regions."""
     array = _integer_map(labels, "labels")
-    n = int(array.max()) + 1
-    if array.min() < 0 or n > np.iinfo(np.int32).max:
+    high = int(array.max())
+    _check_range(array.min(), high)
+    return np.ascontiguousarray(array, np.int32), high + 1
+
+
+def _check_range(low: int, high: int) -> None:
+    if low < 0 or high >= _LARGEST:
         raise ValueError("labels must number the regions from 0; pass them through relabel().")
-    return np.ascontiguousarray(array, np.int32), n
 
 
 def relabel(labels: ArrayLike) -> NDArray[np.int32]:
@@ -75,11 +122,7 @@ def adjacency(labels: ArrayLike) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     lengths : (E,) int32
         The number of pixel sides that each pair shares.
     """
-    array, n = _numbered(labels)
-    sides = np.empty(2 * array.size, np.int64)
-    found = _regions.boundary_pairs(array, n, sides)
-    pairs, lengths = np.unique(sides[:found], return_counts=True)
-    return np.column_stack(np.divmod(pairs, n)).astype(np.int32), lengths.astype(np.int32)
+    return Runs.of(labels).adjacency()
 
 
 def pool(labels: ArrayLike, values: ArrayLike) -> NDArray[np.float32]:
@@ -144,12 +187,4 @@ def geometry(labels: ArrayLike) -> Geometry:
     Geometry
         All zero for a number that no pixel has.
     """
-    array, n = _numbered(labels)
-    sums, boxes = np.zeros((n, 6)), np.zeros((n, 4), np.int32)
-    boxes[:, :2] = array.shape
-    _regions.add_moments(array, sums, boxes)
-    areas = sums[:, 0].astype(np.int32)
-    boxes[areas == 0] = 0
-    means = sums / np.maximum(sums[:, :1], 1)
-    moments = means[:, 3:] - means[:, [1, 1, 2]] * means[:, [1, 2, 2]]
-    return Geometry(areas, means[:, 1:3].astype(np.float32), moments.astype(np.float32), boxes)
+    return Runs.of(labels).geometry()

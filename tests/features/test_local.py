@@ -1,51 +1,111 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose
 
 from mimseg.features import _local, local
 
-sides, seeds = st.integers(2, 24), st.integers(0, 1000)
+heights, widths, seeds = st.integers(4, 20), st.integers(4, 140), st.integers(0, 1000)
 
 
-def naive_orientations(grey):
-    rows, columns = np.array(grey.shape) // 2
-    grey, cells = grey.astype(float), np.zeros((rows, columns, 8))
-    for y in range(1, 2 * rows - 1):
-        for x in range(1, 2 * columns - 1):
-            gradient = complex(grey[y, x + 1] - grey[y, x - 1], grey[y + 1, x] - grey[y - 1, x])
-            turned = gradient * np.exp(-2j * np.pi * np.arange(8) / 8)
-            cells[y // 2, x // 2] += np.maximum(turned.real - abs(turned.imag), 0)
-    return cells
+def random(seed, *shape):
+    return np.random.default_rng(seed).random(shape, np.float32)
 
 
-@given(sides, sides, seeds)
-def test_orientations_match_the_twin(height, width, seed):
-    grey = np.random.default_rng(seed).integers(256, size=(height, width), dtype=np.uint8)
-    np.testing.assert_allclose(local.orientation_cells(grey), naive_orientations(grey), atol=1e-3)
+def picture(seed, *shape):
+    return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8)
 
 
-@given(sides, sides, seeds)
-def test_windows_match_the_twin(rows, columns, seed):
-    rng = np.random.default_rng(seed)
-    roots = rng.random((rows + 3, columns + 3, 8), np.float32)
-    scales, out = rng.random((rows, columns), np.float32), np.empty((rows, columns, 128), "f4")
-    _local.gather_sift(roots, scales, out)
-    for y, x in np.ndindex(rows, columns):
-        assert np.array_equal(out[y, x], roots[y : y + 4, x : x + 4].ravel() * scales[y, x])
+def block_means(planes, side=2):
+    return sliding_window_view(planes, (side, side), (1, 2))[:, ::side, ::side].mean(axis=(3, 4))
+
+
+def mirrored(planes, after):
+    return np.pad(planes, [(0, 0), (1, after), (1, after)], "symmetric")
+
+
+def dense(grid):
+    rows, columns = grid.windows.shape[:2]
+    scales = 1 if grid.scales is None else grid.scales[:rows, :columns, None]
+    return grid.windows.reshape(rows, columns, -1) * scales
+
+
+@given(heights, widths, seeds)
+def test_energies_match_the_twin(height, width, seed):
+    grey = picture(seed, height, width)
+    even = grey[: height // 2 * 2, : width // 2 * 2].astype(float)
+    gradients = even[1:-1, 2:] - even[1:-1, :-2] + 1j * (even[2:, 1:-1] - even[:-2, 1:-1])
+    turned = np.pad(gradients, 1) * np.exp(-2j * np.pi * np.arange(8) / 8)[:, None, None]
+    spots = cv2.Laplacian(grey, cv2.CV_32F, scale=2)
+    directions = 4 * block_means(np.maximum(turned.real - abs(turned.imag), 0))
+    expected = np.concatenate([directions, block_means(np.maximum([spots, -spots], 0))])
+    assert_allclose(_local.energies(grey), expected, atol=1e-3)
+
+
+@given(heights, widths, seeds)
+def test_cells_match_the_twin(height, width, seed):
+    energies = random(seed, 10, height, width)
+    blurred = [cv2.GaussianBlur(e, (5, 5), 1, borderType=cv2.BORDER_REFLECT) for e in energies[:8]]
+    expected = block_means(np.array(blurred))
+    cells, blocks = _local.smooth_cells(energies)
+    assert_allclose(cells, expected, atol=1e-5)
+    for axis, side in ((1, height // 2), (2, width // 2)):
+        expected = np.add.reduceat(expected, np.arange(4) * side // 4, axis) * 4 / side
+    assert_allclose(blocks, expected.transpose(1, 2, 0), atol=1e-5)
+
+
+@given(heights, widths, seeds)
+def test_sift_matches_the_twin(rows, columns, seed):
+    cells = 20 * random(seed, 8, rows, columns)
+    windows = sliding_window_view(mirrored(cells, 2), (4, 4), (1, 2)).transpose(1, 2, 3, 4, 0)
+    masses = windows.reshape(rows, columns, 128)
+    expected = np.sqrt(masses / (masses.sum(axis=2, keepdims=True) + 384))
+    assert_allclose(dense(local.dense_sift(cells)), expected, atol=1e-5)
+
+
+@given(heights, widths, seeds)
+def test_texture_matches_the_twin(height, width, seed):
+    fine, coarse = random(seed, 10, height, width), random(seed, 10, height // 2, width // 2)
+    halved = block_means(fine)
+    expected = np.concatenate([halved[:8], coarse[:8], halved[8:], coarse[8:]])
+    assert_allclose(_local.texture_planes(fine, coarse) ** 2, expected, atol=1e-5)
+
+
+@given(heights, widths, seeds)
+def test_colour_matches_the_twin(height, width, seed):
+    lab = picture(seed, height, width, 3)
+    planes, layout = _local.colour_planes(lab)
+    assert np.array_equal(planes, (lab * [0.5, 1, 1]).transpose(2, 0, 1))
+    mean = block_means(planes.astype(float), 4)
+    spread = np.sqrt(block_means(planes.astype(float) ** 2, 4) - mean**2)
+    assert_allclose(layout, mirrored(np.concatenate([mean, 2 * spread]), 1), atol=1e-3)
+
+
+def test_a_window_is_listed_plane_by_plane():
+    planes = random(0, 2, 5, 6)
+    assert np.array_equal(dense(local.Grid.of(planes, 3))[1, 2], planes[:, 1:4, 2:5].ravel())
+
+
+def test_a_sample_holds_descriptors_from_all_over_the_grid():
+    grid = local.dense_sift(random(0, 8, 3, 4))
+    sample = grid.sample(200, np.random.default_rng(0))
+    assert np.array_equal(np.unique(sample, axis=0), np.unique(dense(grid).reshape(12, -1), axis=0))
 
 
 def test_sift_has_unit_length_on_edges_and_does_not_amplify_noise():
-    cells = np.random.default_rng(0).random((6, 9, 8), np.float32)
-    strong, faint = (np.linalg.norm(local.dense_sift(cells * gain), axis=2) for gain in (1e4, 0.01))
-    np.testing.assert_allclose(strong, 1, atol=1e-3)
+    grids = (local.dense_sift(random(0, 8, 6, 9) * gain) for gain in (1e4, 0.01))
+    strong, faint = (np.linalg.norm(dense(grid), axis=2) for grid in grids)
+    assert_allclose(strong, 1, atol=1e-3)
     assert faint.max() < 0.1
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 90), (33, 47), (65, 32)])
 def test_every_size_has_finite_descriptors_of_one_length(size):
-    photo = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
-    grids, gist = local.local_descriptors(photo)
-    assert [grid.shape[2] for grid in grids.values()] == [3, 20, 128, 128, 54]
+    grids, gist = local.local_descriptors(picture(0, *size, 3))
+    parts = [dense(grid) for grid in grids.values()]
+    assert [part.shape[2] for part in parts] == [3, 20, 128, 128, 54]
     assert gist.shape == (384,)
-    assert all(np.isfinite(part).all() and part.size for part in (gist, *grids.values()))
+    assert all(np.isfinite(part).all() and part.size for part in (gist, *parts))

@@ -5,7 +5,21 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
+from mimseg.features.local import Grid
 from mimseg.features.vocabulary import Projection, Vocabulary, unit
+
+
+def encode(points, vocabulary):
+    """Find the words of (N, D) points as they are."""
+    depth = points.shape[1]
+    identity = Projection(np.zeros(depth, np.float32), np.eye(depth, dtype=np.float32))
+    projected, [words] = identity.encode(Grid.of(points.T.copy()[:, None]), [vocabulary])
+    return projected[0], words[0]
+
+
+def random_vocabulary(rng, n_words, depth):
+    centres = rng.standard_normal((n_words, depth), np.float32)
+    return Vocabulary(centres, 0.5 + rng.random(centres.shape, np.float32))
 
 
 @st.composite
@@ -13,35 +27,49 @@ def clouds(draw):
     """Points, and a vocabulary of the same depth."""
     n, n_words, depth = (draw(st.integers(1, most)) for most in (200, 40, 128))
     rng = np.random.default_rng(draw(st.integers(0, 1000)))
-    points, centres = (rng.standard_normal((k, depth), np.float32) for k in (n, n_words))
-    return points, Vocabulary(centres, 0.5 + rng.random(centres.shape, np.float32))
+    return rng.standard_normal((n, depth), np.float32), random_vocabulary(rng, n_words, depth)
 
 
-@given(clouds())
-def test_words_are_the_nearest_centres(cloud):
-    points, vocabulary = cloud
-    distances = cdist(points, vocabulary.centres, "sqeuclidean")
-    found = distances[np.arange(len(points)), vocabulary.words(points)]
-    np.testing.assert_allclose(found, distances.min(axis=1), atol=1e-3)
+@given(st.data(), st.booleans(), st.integers(0, 2), st.integers(0, 1000))
+def test_a_grid_is_projected_and_given_its_nearest_words(data, scaled, n_vocabularies, seed):
+    rows, columns, n_planes, side, depth = (data.draw(st.integers(1, n)) for n in (6, 40, 8, 4, 50))
+    rng = np.random.default_rng(seed)
+    planes = rng.random((n_planes, rows + side - 1, columns + side - 1), np.float32)
+    grid = Grid(Grid.of(planes, side).windows, planes[0] if scaled else None)
+    descriptors = grid.windows.reshape(rows, columns, -1)
+    descriptors = descriptors * (planes[0, :rows, :columns, None] if scaled else 1)
+    size = descriptors.shape[2]
+    projection = Projection(rng.random(size, np.float32), rng.random((size, depth), np.float32))
+    vocabularies = [
+        random_vocabulary(rng, rng.integers(1, 40), depth) for _ in range(n_vocabularies)
+    ]
+
+    points, words = projection.encode(grid, vocabularies)
+    np.testing.assert_allclose(points[..., :depth], projection(descriptors), atol=1e-3)
+    assert not points[..., depth:].any()
+    for vocabulary, found in zip(vocabularies, words, strict=True):
+        distances = cdist(points[..., :depth].reshape(-1, depth), vocabulary.centres)
+        found = distances[np.arange(rows * columns), found.ravel()]
+        np.testing.assert_allclose(found, distances.min(axis=1), atol=1e-3)
 
 
 @given(clouds())
 def test_fisher_vectors_match_the_definition(cloud):
     points, vocabulary = cloud
-    words, moments = vocabulary.words(points), []
+    (padded, words), moments = encode(points, vocabulary), []
     for word, centre in enumerate(vocabulary.centres):
         offsets = (points[words == word] - centre) * vocabulary.precisions[word].astype(float)
         moments += [offsets.sum(axis=0), (offsets**2 - 1).sum(axis=0) / np.sqrt(2)]
-    moments, vector = np.concatenate(moments), vocabulary.fisher_vector(points)
+    moments, vector = np.concatenate(moments), vocabulary.fisher_vector(padded, words)
     # Squaring undoes the signed root, which would magnify rounding near zero.
     np.testing.assert_allclose(vector * abs(vector), moments / abs(moments).sum(), atol=1e-5)
 
 
-@pytest.mark.parametrize(("depth", "centre_depth"), [(3, 4), (129, 129)])
+@pytest.mark.parametrize(("depth", "centre_depth"), [(3, 4), (4, 3), (129, 129)])
 def test_points_of_the_wrong_depth_are_refused(depth, centre_depth):
     centres = np.ones((2, centre_depth), np.float32)
     with pytest.raises(ValueError, match="depth"):
-        Vocabulary(centres, centres).words(np.ones((5, depth), np.float32))
+        encode(np.ones((5, depth), np.float32), Vocabulary(centres, centres))
 
 
 def test_a_vocabulary_needs_a_word():
@@ -60,7 +88,8 @@ def test_centres_move_to_the_clusters():
 def test_fewer_distinct_points_than_words():
     points = np.ones((3, 4), np.float32)
     vocabulary = Vocabulary.fit(points, 8, np.random.default_rng(0))
-    assert np.linalg.norm(vocabulary.fisher_vector(points)) == pytest.approx(1)
+    vector = vocabulary.fisher_vector(*encode(points, vocabulary))
+    assert np.linalg.norm(vector) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("whiten", [False, True])

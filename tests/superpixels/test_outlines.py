@@ -4,41 +4,62 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from mimseg.io.masks import resize_mask
 from mimseg.superpixels import refine
-from mimseg.superpixels._vote import vote
 from mimseg.superpixels.outlines import enlarge
 
 sides = st.integers(1, 10)
 
 
-def naive_vote(photo, regions, labels, band, step, affinity):
-    out = regions.copy()
+def weight_of(difference):
+    weight = 0xFFFF - 58 * int(difference)
+    for _ in range(5):
+        weight = weight**2 >> 16
+    return weight >> 5
+
+
+def naive_vote(photo, regions, labels, step):
+    out, mask, side = regions.copy(), labels[regions], 2 * step + 3
+    band = ndimage.morphological_gradient(mask, side, mode="nearest")
     for pixel in zip(*np.nonzero(band), strict=True):
-        ballots = defaultdict(list, {labels[regions[pixel]]: []})
-        for offset in np.ndindex(5, 5):
+        ballots = defaultdict(list)
+        for order, offset in enumerate(np.ndindex(5, 5)):
             voter = np.add(pixel, step * (np.array(offset) - 2))
             voter = tuple(voter.clip(0, np.array(regions.shape) - 1))
-            weight = affinity[abs(photo[pixel].astype(int) - photo[voter]).sum()]
-            ballots[labels[regions[voter]]].append((weight, regions[voter]))
-        winner = max(ballots, key=lambda label: sum(weight for weight, _ in ballots[label]))
-        if winner != labels[regions[pixel]]:
-            out[pixel] = max(ballots[winner], key=lambda ballot: ballot[0])[1]
+            weight = weight_of(abs(photo[pixel].astype(int) - photo[voter]).sum())
+            ballots[mask[voter]].append((weight, -order, regions[voter]))
+        _, own, (*_, region) = max(
+            (sum(vote[0] for vote in votes), label == mask[pixel], max(votes))
+            for label, votes in ballots.items()
+        )
+        if not own:
+            out[pixel] = region
     return out
 
 
-@given(sides, sides, st.integers(1, 3), st.integers(1, 30), st.integers(0, 1000))
-def test_the_vote_matches_the_twin(height, width, step, n_labels, seed):
+def test_a_vote_falls_by_e_for_every_35_levels():
+    for difference in range(3 * 255 + 1):
+        assert weight_of(difference) / 2048 == pytest.approx(np.exp(-difference / 35), abs=0.01)
+
+
+@given(
+    st.integers(1, 5),
+    st.integers(1, 40),
+    st.lists(st.integers(1, 3), max_size=2),
+    st.integers(1, 6),
+    st.sampled_from([1, 30, 256]),
+    st.integers(0, 1000),
+)
+def test_the_vote_matches_the_twin(height, width, steps, n_labels, contrast, seed):
     rng = np.random.default_rng(seed)
-    photo = rng.integers(256, size=(height, width, 3), dtype=np.uint8)
-    regions = rng.integers(40, size=(height, width), dtype=np.int32)
-    labels = rng.integers(n_labels, size=40, dtype=np.int32)
-    band = rng.integers(2, size=regions.shape, dtype=np.uint8)
-    affinity = rng.integers(1, 9, 766).astype(np.float32)  # whole numbers, so that ties are exact
-    out = regions.copy()
-    vote(photo, regions, labels, band, step, affinity, out)
-    assert np.array_equal(out, naive_vote(photo, regions, labels, band, step, affinity))
+    photo = rng.integers(contrast, size=(height, width, 3), dtype=np.uint8)
+    regions = resize_mask(rng.integers(40, size=rng.integers(1, 12, 2)), (height, width))
+    labels, expected = 70_000 * rng.integers(n_labels, size=40), regions
+    for step in steps:
+        expected = naive_vote(photo, expected, labels, step)
+    assert np.array_equal(refine(photo, regions, labels, steps), expected)
 
 
 def test_an_outline_moves_onto_the_edge():
@@ -54,8 +75,13 @@ def test_an_outline_moves_onto_the_edge():
     "superpixels", [np.zeros((4, 5), int), np.full((4, 4), -1), np.full((4, 4), 2)]
 )
 def test_superpixels_that_do_not_fit_are_refused(superpixels):
-    with pytest.raises((ValueError, IndexError)):
+    with pytest.raises(ValueError, match="superpixels"):
         refine(np.zeros((4, 4, 3), np.uint8), superpixels, np.arange(2))
+
+
+def test_a_step_of_zero_is_refused():
+    with pytest.raises(ValueError, match="steps"):
+        refine(np.zeros((4, 4, 3), np.uint8), np.zeros((4, 4), int), np.arange(2), [1, 0])
 
 
 @given(sides, sides, sides, sides)

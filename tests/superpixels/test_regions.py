@@ -34,6 +34,14 @@ def test_adjacency_counts_shared_sides(labels):
     assert list(zip(map(tuple, edges), lengths, strict=True)) == expected
 
 
+@pytest.mark.parametrize("size", [(90, 110), (9000, 1), (1, 9000)])
+def test_adjacency_of_many_regions(size):
+    labels = np.arange(size[0] * size[1]).reshape(size)
+    edges, lengths = adjacency(labels)
+    assert len(edges) == 2 * labels.size - sum(size)
+    assert set(np.diff(edges).flat) <= {1, size[1]} and set(lengths) == {1}
+
+
 @given(label_maps, st.integers(1, 20))
 def test_pool_averages(labels, depth):
     values = np.random.default_rng(0).normal(size=(*labels.shape, depth))
