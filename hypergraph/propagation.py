@@ -131,9 +131,9 @@ def _blurred(votes: Floats, sigma: float) -> Floats:
 def _guided(votes: Floats, image: Array) -> Floats:
     """Smooth (H, W, C) votes, but not across the image's edges: He, Sun and Tang's filter."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)[..., None]
-    near = partial(_blurred, sigma=2)
+    near: Callable[[Array], Array] = partial(_blurred, sigma=2)
     light, mean = near(grey), near(votes)
-    slope = (near(grey * votes) - light * mean) / (near(grey * grey) - light**2 + COLOUR**2)
+    slope = (near(grey * votes) - light * mean) / (near(grey**2) - light**2 + COLOUR**2)
     return near(slope) * grey + near(mean - slope * light)
 
 

@@ -65,21 +65,27 @@ def test_prediction_writes_layers_and_an_overlay(trained, filmed, tmp_path):
         hypergraph.predict(trained, filmed, tmp_path, video=filmed / "rgb.mp4")
 
 
-@pytest.mark.parametrize("start", [20, 70])  # the second leaves the picture
-def test_a_thin_pole_is_followed_across_a_busy_background(start, monkeypatch):
+def moving_pole(start):
+    """Return the true and the propagated masks of a pole that crosses a busy background."""
     background = np.random.default_rng(0).integers(0, 256, (72, 96, 3), np.uint8)
     truth = np.zeros((17, 72, 96), int)
     for number, labels in enumerate(truth):
         labels[15:55, start + 2 * number : start + 2 * number + 2] = 1
     images = np.where(truth[..., None], np.uint8([90, 100, 110]), background)
+    filled = fill_gap(list(images), truth[0], truth[-1])
+    return truth[1:-1], np.array([labels for labels, _ in filled])
 
-    def iou():
-        found = np.array([labels for labels, _ in fill_gap(list(images), truth[0], truth[-1])])
-        return (found & truth[1:-1]).sum() / (found | truth[1:-1]).sum()
 
-    assert iou() > 0.6
+def test_a_thin_pole_is_followed_where_flow_loses_it(monkeypatch):
+    truth, found = moving_pole(20)
+    assert (found & truth).sum() > 0.6 * (found | truth).sum()
     monkeypatch.setattr(propagation, "THINGS", 0)
-    assert iou() < 0.4
+    assert (moving_pole(20)[1] & truth).sum() < 0.3 * truth.sum()
+
+
+def test_a_thing_may_leave_the_picture():
+    truth, found = moving_pole(80)
+    assert (found & truth)[0].any() and not found[-5:].any()
 
 
 def test_propagation_beats_copying_and_knows_where_it_is_unsure(clip, tmp_path):
