@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from hypergraph.kinds import Array, Classes, Depth, Kind, UnitVector
 from mimseg.io import VOID, as_rgb, atomic_write, read_image, read_mask, write_mask
@@ -141,5 +141,6 @@ def write_layer(
 
 def write_picture(path: Path, pixels: Array) -> None:
     """Write a picture atomically, favouring speed over size."""
+    pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
     with atomic_write(path) as temporary:
-        Image.fromarray(pixels).save(temporary, compress_level=1)
+        temporary.write_bytes(cv2.imencode(path.suffix, pixels)[1].data)

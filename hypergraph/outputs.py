@@ -1,15 +1,17 @@
 """Writing predicted and propagated layers as a data folder."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from hypergraph.frames import CONFIDENCE, STANDARD, Frames
+from hypergraph.frames import CONFIDENCE, STANDARD, Frame, Frames
 from hypergraph.kinds import Array, Classes, Depth, Kind, Scalar
 from hypergraph.layers import depth_units, write_layer, write_picture
 from hypergraph.prepare import check
@@ -17,11 +19,13 @@ from hypergraph.propagation import propagate_frames
 from hypergraph.run import Run
 from hypergraph.store import load_json, save_json
 from hypergraph.video import write_video
+from mimseg._parallel import thread_map
 from mimseg._progress import progress
 from mimseg.io.files import PathLike
 from mimseg.plot import overlay
 
 MARK = {"written_by": "hypergraph"}
+FRAMES_AT_ONCE = min(os.cpu_count() or 1, 8)  # whose files are written side by side
 
 
 def predict(
@@ -61,16 +65,23 @@ def predict(
     check(source, model.graph, with_labels=False)
     depth = kinds.get("depth")
     units = depth_units(depth, run.meta.depth_units_per_metre) if isinstance(depth, Depth) else 1000
+
+    def write(predicted: tuple[Frame, dict[str, Array]]) -> Array:
+        frame, layers = predicted
+        for node, layer in layers.items():
+            write_layer(out / node, frame.name, kinds[node], layer, units)
+        return panel(frame.image, layers, kinds) if video else frame.image
+
     with ExitStack() as stack:
         append = video and stack.enter_context(write_video(Path(video), source.rate))
         claim(out, source, kinds, units)
         advance = stack.enter_context(progress("predicting", len(source), verbose))
-        for frame, layers in run.stream(source, cycle, ensemble):
-            for node, layer in layers.items():
-                write_layer(out / node, frame.name, kinds[node], layer, units)
-            if append:
-                append(panel(frame.image, layers, kinds))
-            advance()
+        stream = run.stream(source, cycle, ensemble)
+        while some := list(islice(stream, FRAMES_AT_ONCE)):
+            for picture in thread_map(write, some):
+                if append:
+                    append(picture)
+            advance(len(some))
     return len(source)
 
 
