@@ -21,7 +21,7 @@ from . import appearance, baselines
 from .appearance.linear import Linear
 from .features import ClassicalFeatures, Dinov2, MapFeatures, Metric
 from .features.classical import Channel
-from .features.packing import PackedMap
+from .features.packing import PackedMap, PackedRuns
 from .features.vocabulary import Projection, Vocabulary
 from .gmim import GMIM
 from .graph import Linking
@@ -213,6 +213,8 @@ class _Writer:
                 return {"array": name}
             case sparse.csr_array():
                 return {"csr": self._write([value.data, value.indices, value.indptr, value.shape])}
+            case PackedRuns():
+                return self._write(PackedMap.of(value.unpack()))
             case Dinov2():
                 return {"Dinov2": [value.model, value.size, value.precision]}
         if is_dataclass(value) and type(value).__name__ in _PARTS:

@@ -11,11 +11,12 @@ from ._cache import Folder
 from ._parallel import thread_map
 from .features import ClassicalFeatures, Corpus, Dinov2, MapFeatures, Metric, describe
 from .features.maps import Backbone
-from .features.packing import PackedMap
+from .features.packing import PackedMap, PackedRuns
 from .learning.energy import Labelling
 from .learning.prediction import Predictor
 from .segmentation import Segmentations
 from .superpixels.outlines import refine
+from .superpixels.regions import Runs
 
 
 def backbone_for(features: Any, n_jobs: int | None) -> Backbone | None:
@@ -92,12 +93,13 @@ class Pipeline:
     ) -> Segmentations:
         """Turn the labels of superpixels into results for pixels."""
 
-        def outline(image: int) -> PackedMap:
+        def outline(image: int) -> PackedRuns:
             labels = labelling.labels[corpus.offsets[image] : corpus.offsets[image + 1]]
             if not self.refinement or not np.ptp(labels):
                 return corpus.superpixels[image]
-            return PackedMap.of(
-                refine(photos[image], corpus.superpixels[image].unpack(), labels, self.refinement)
+            superpixels = corpus.superpixels[image].unpack()
+            return PackedRuns.of(
+                Runs.of(refine(photos[image], superpixels, labels, self.refinement))
             )
 
         maps = thread_map(outline, range(len(corpus)), n_jobs)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ._ragged import starts
-from .features.packing import PackedMap
+from .features.packing import PackedMap, PackedRuns
 from .io import VOID, LazySequence
 from .io.limits import check_size
 from .io.masks import resize_mask
@@ -83,14 +83,15 @@ class Segmentations(Sequence[Segmentation]):
 
     Attributes
     ----------
-    superpixels, drawn : list of PackedMap
+    superpixels : list of PackedRuns or PackedMap
+    drawn : list of PackedMap or None
     sizes : (n_images, 2) int
     offsets : (n_images + 1,) int
     labels : (N,) int16
     probabilities : (N, C) sparse float32
     """
 
-    superpixels: list[PackedMap]
+    superpixels: Sequence[PackedRuns | PackedMap]
     drawn: list[PackedMap | None]
     sizes: np.ndarray
     offsets: np.ndarray

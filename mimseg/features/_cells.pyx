@@ -3,6 +3,7 @@
 import numpy as np
 
 from libc.math cimport fabsf, hypotf, sqrtf
+from libc.string cimport memcpy, memset
 
 from mimseg._types cimport f32, i32, wide_void
 from mimseg.features._powers cimport add_powers
@@ -38,7 +39,7 @@ cdef class Overlaps:
         self.memory = np.empty((height * columns + ends.shape[0] + 1, 3), np.int32)
         self.entries, self.n_cells = <Overlap*>&self.memory[0, 0], rows * columns
         self.areas = np.zeros(n, np.float32)
-        cdef i32[:, :, ::1] steps = np.zeros((n, columns + 1, 2), np.int32)
+        cdef i32[:, :, ::1] steps = np.empty((n, columns + 1, 2), np.int32)
         cdef i32[:, ::1] spans = np.zeros((n, 2), np.int32)  # reach leftwards and rightwards
         cdef i32[::1] met = np.empty(n + 1, np.int32)
         cdef i32[::1] xs = np.empty(columns + 2, np.int32)
@@ -47,6 +48,7 @@ cdef class Overlaps:
         cdef i32 region, start, end, first, last
         cdef Step* step
         with nogil:
+            memset(&steps[0, 0, 0], 0, n * (columns + 1) * sizeof(Step))
             for column in range(columns + 2):
                 xs[column] = column * width // columns
             for column in range(columns + 1):
@@ -92,13 +94,21 @@ cdef class Overlaps:
         self.n_entries = entry - self.entries
         self.areas[region] += total
 
-    def histograms(self, const i32[::1] words, Py_ssize_t n_words):
-        """Return the share of each region that lies under each word, given a word per cell."""
-        cdef f32[:, ::1] out = np.zeros((self.areas.shape[0], n_words), np.float32)
+    def histograms(
+        self, const i32[::1] words, Py_ssize_t n_words, const f32[::1] areas,
+        const i32[:, ::1] edges,
+    ):
+        """Return the roots of each region's histogram of words and of its dilation, (2, n, n_words).
+
+        Given are a word per cell, and the regions' `areas` and `edges`.
+        """
+        cdef f32[:, :, ::1] out = np.empty((2, self.areas.shape[0], n_words), np.float32)
+        cdef f32[::1] totals = np.empty(self.areas.shape[0], np.float32)
         cdef bint valid = words.shape[0] == self.n_cells
         if valid:
             with nogil:
-                _histograms(self.entries, self.n_entries, &words[0], self.areas, out, &valid)
+                _histograms(self.entries, self.n_entries, &words[0], self.areas, out[0], &valid)
+                _dilate_and_root(out[0], areas, edges, totals, out[1])
         if not valid:
             raise ValueError(f"words must lie in 0..{n_words - 1}, with one for each cell.")
         return out.base
@@ -107,7 +117,7 @@ cdef class Overlaps:
         """Return each region's mean and standard deviation, (n, 2, D), given values per cell."""
         if values.shape[0] != self.n_cells:
             raise ValueError("values must have a row for each cell.")
-        cdef f32[:, :, ::1] out = np.zeros((self.areas.shape[0], 2, values.shape[1]), np.float32)
+        cdef f32[:, :, ::1] out = np.empty((self.areas.shape[0], 2, values.shape[1]), np.float32)
         with nogil:
             _moments(
                 self.entries, self.n_entries, &values[0, 0], values.shape[1], self.areas,
@@ -123,6 +133,7 @@ cdef wide_void _histograms(
     cdef Py_ssize_t i, word, n_words = out.shape[1]
     cdef f32* bins = &out[0, 0]
     cdef f32 scale
+    memset(bins, 0, areas.shape[0] * n_words * sizeof(f32))
     for i in range(n):
         word = words[entries[i].cell]
         if not 0 <= word < n_words:
@@ -141,6 +152,7 @@ cdef wide_void _moments(
 ) noexcept nogil:
     cdef Py_ssize_t i, d
     cdef f32 scale, mean
+    memset(out, 0, 2 * areas.shape[0] * depth * sizeof(f32))
     for i in range(n):  # from the first cell's values, which is as good an origin as any
         add_powers(
             values + entries[i].cell * depth, values, entries[i].pixels, depth,
@@ -155,23 +167,17 @@ cdef wide_void _moments(
         out += 2 * depth
 
 
-def dilate(const f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges):
-    """Average (n, D) values, by area, over each region and those that touch it."""
-    if values.shape[0] != areas.shape[0]:
-        raise ValueError("values must have a row for each region.")
-    cdef f32[:, ::1] out = np.zeros((values.shape[0], values.shape[1]), np.float32)
-    cdef f32[::1] totals = np.array(areas)
-    with nogil:
-        _dilate(values, areas, edges, totals, out)
-    return out.base
-
-
-cdef wide_void _dilate(
-    const f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges, f32[::1] totals,
+cdef wide_void _dilate_and_root(
+    f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges, f32[::1] totals,
     f32[:, ::1] out,
 ) noexcept nogil:
+    """Average values, by area, over each region and those that touch it; take roots of both."""
     cdef Py_ssize_t i, side, d, region, other
     cdef f32 weight
+    for region in range(values.shape[0]):
+        totals[region] = weight = areas[region]
+        for d in range(values.shape[1]):
+            out[region, d] = weight * values[region, d]
     for i in range(edges.shape[0]):
         for side in range(2):
             region, other = edges[i, side], edges[i, 1 - side]
@@ -182,7 +188,8 @@ cdef wide_void _dilate(
     for region in range(values.shape[0]):
         weight = 1 / totals[region]
         for d in range(values.shape[1]):
-            out[region, d] = (out[region, d] + areas[region] * values[region, d]) * weight
+            out[region, d] = sqrtf(weight * out[region, d])
+            values[region, d] = sqrtf(values[region, d])
 
 
 def shapes(geometry, f32 height, f32 width):
@@ -203,3 +210,32 @@ def shapes(geometry, f32 height, f32 width):
         out[i, 8] = sqrtf(max(moments[i, 0], 0)) / height
         out[i, 9] = sqrtf(max(moments[i, 2], 0)) / width
     return out.base
+
+
+def join(blocks, f32[:, ::1] out):
+    """Concatenate (n, d) blocks side by side. NumPy would hand over the GIL for each."""
+    cdef Py_ssize_t k, row, column = 0
+    cdef Py_ssize_t[:, ::1] sources = np.empty((len(blocks), 3), np.intp)  # start, stride, width
+    cdef const f32[:, :] block
+    blocks = [
+        each if each.dtype == np.float32 and each.strides[1] == 4 else each.astype(np.float32, "C")
+        for each in blocks
+    ]
+    for k in range(len(blocks)):
+        block = blocks[k]
+        if block.shape[0] != out.shape[0]:
+            raise ValueError("Each block needs a row for each superpixel.")
+        sources[k, 0], sources[k, 1] = <Py_ssize_t>&block[0, 0], block.strides[0]
+        sources[k, 2] = block.shape[1]
+        column += block.shape[1]
+    if column != out.shape[1]:
+        raise ValueError("The blocks must fill out.")
+    with nogil:
+        for row in range(out.shape[0]):
+            column = 0
+            for k in range(sources.shape[0]):
+                memcpy(
+                    &out[row, column], <char*>(sources[k, 0] + row * sources[k, 1]),
+                    sources[k, 2] * sizeof(f32),
+                )
+                column += sources[k, 2]

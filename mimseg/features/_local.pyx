@@ -100,7 +100,7 @@ def smooth_cells(const f32[:, :, ::1] energies):
     cdef Py_ssize_t rows = height // 2, columns = width // 2
     _check_sides(rows, columns, 1, energies.shape[0] >= BINS)
     cdef f32[:, :, ::1] cells = np.empty((BINS, rows, columns), np.float32)
-    cdef f32[:, :, ::1] blocks = np.zeros((BLOCKS, BLOCKS, BINS), np.float32)
+    cdef f32[:, :, ::1] blocks = np.empty((BLOCKS, BLOCKS, BINS), np.float32)
     cdef f32[::1] line = np.empty(width + 4, np.float32)
     with nogil:
         for k in range(BINS):
@@ -163,10 +163,11 @@ def sift_planes(const f32[:, :, ::1] cells):
     cdef Py_ssize_t k, rows = cells.shape[1], columns = cells.shape[2]
     _check_sides(rows, columns, 2, cells.shape[0] == BINS)
     cdef f32[:, :, ::1] roots = np.empty((BINS, rows + 3, columns + 3), np.float32)
-    cdef f32[:, ::1] scales = np.zeros((rows + 3, columns + 3), np.float32)
+    cdef f32[:, ::1] scales = np.empty((rows + 3, columns + 3), np.float32)
     with nogil:
         for k in range(BINS):
             _pad(&cells[k, 0, 0], rows, columns, 2, &roots[k, 0, 0])
+        scales[:, :] = 0
         _root_windows(&roots[0, 0, 0], (rows + 3) * (columns + 3), columns + 3, &scales[0, 0])
     return roots.base, scales.base
 

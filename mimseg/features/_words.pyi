@@ -11,4 +11,10 @@ def nearest_words(windows: np.ndarray, vocabulary: np.ndarray) -> np.ndarray: ..
 def residuals(
     points: np.ndarray, words: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]: ...
-def fisher_vector(sums: np.ndarray, counts: np.ndarray, precisions: np.ndarray) -> np.ndarray: ...
+def fisher_vector(
+    points: np.ndarray,
+    words: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    length: float,
+) -> np.ndarray: ...

@@ -7,7 +7,7 @@ them with words are the same small matrix product. Its other factor comes from `
 import numpy as np
 
 from libc.math cimport INFINITY, copysignf, fabsf, sqrtf
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mimseg._types cimport f32, i32, wide_void
 from mimseg.features._powers cimport add_powers
@@ -220,47 +220,58 @@ def residuals(const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] 
 
     Also returns each word's count. Points may have further columns, which are ignored.
     """
-    cdef Py_ssize_t depth = centres.shape[1]
-    if points.shape[0] != words.shape[0] or points.shape[1] < depth:
-        raise ValueError("Each point needs a word, and the depth of the centres.")
-    cdef f32[:, :, ::1] sums = np.zeros((centres.shape[0], 2, depth), np.float32)
-    cdef i32[::1] counts = np.zeros(centres.shape[0], np.int32)
+    cdef f32[:, :, ::1] sums = _room(points, words, centres)
+    cdef i32[::1] counts = np.empty(centres.shape[0], np.int32)
     with nogil:
-        _add_residuals(points, &words[0], &centres[0, 0], depth, &sums[0, 0, 0], &counts[0])
+        _residuals(points, words, centres, &sums[0, 0, 0], &counts[0])
     return sums.base, counts.base
 
 
-cdef wide_void _add_residuals(
-    const f32[:, ::1] points, const i32* words, const f32* centres, Py_ssize_t depth,
-    f32* sums, i32* counts,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(points.shape[0]):
-        counts[words[i]] += 1
-        add_powers(&points[i, 0], centres + words[i] * depth, 1, depth, sums + 2 * words[i] * depth)
-
-
-def fisher_vector(sums, const i32[::1] counts, const f32[:, ::1] precisions):
-    """Standardise `residuals` in place, and return their signed roots as one unit vector."""
-    cdef f32[:, :, ::1] moments = sums
+def fisher_vector(
+    const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres,
+    const f32[:, ::1] precisions, f32 length,
+):
+    """Return the signed roots of the standardised `residuals`, as one vector of this length."""
+    cdef f32[:, :, ::1] sums = _room(points, words, centres)
+    cdef i32[::1] counts = np.empty(centres.shape[0], np.int32)
     with nogil:
-        _fisher_vector(moments, counts, precisions)
-    return sums.ravel()
+        _residuals(points, words, centres, &sums[0, 0, 0], &counts[0])
+        _standardise(sums, counts, precisions, length)
+    return sums.base.ravel()
 
 
-cdef wide_void _fisher_vector(
-    f32[:, :, ::1] moments, const i32[::1] counts, const f32[:, ::1] precisions
+cdef _room(const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres):
+    if points.shape[0] != words.shape[0] or points.shape[1] < centres.shape[1]:
+        raise ValueError("Each point needs a word, and the depth of the centres.")
+    return np.empty((centres.shape[0], 2, centres.shape[1]), np.float32)
+
+
+cdef wide_void _residuals(
+    const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres, f32* sums,
+    i32* counts,
+) noexcept nogil:
+    cdef Py_ssize_t i, word, depth = centres.shape[1]
+    memset(sums, 0, 2 * centres.shape[0] * depth * sizeof(f32))
+    memset(counts, 0, centres.shape[0] * sizeof(i32))
+    for i in range(points.shape[0]):
+        word = words[i]
+        counts[word] += 1
+        add_powers(&points[i, 0], &centres[word, 0], 1, depth, sums + 2 * word * depth)
+
+
+cdef wide_void _standardise(
+    f32[:, :, ::1] sums, const i32[::1] counts, const f32[:, ::1] precisions, f32 length
 ) noexcept nogil:
     cdef Py_ssize_t word, d, i, depth = precisions.shape[1], size = 2 * counts.shape[0] * depth
-    cdef f32* values = &moments[0, 0, 0]
+    cdef f32* values = &sums[0, 0, 0]
     cdef f32 precision, total = 1e-24
     for word in range(counts.shape[0]):
         for d in range(depth):
             precision = precisions[word, d]
-            moments[word, 0, d] *= precision
-            moments[word, 1, d] *= precision * precision
-            moments[word, 1, d] = (moments[word, 1, d] - counts[word]) * <f32>0.70710678
+            sums[word, 0, d] *= precision
+            sums[word, 1, d] *= precision * precision
+            sums[word, 1, d] = (sums[word, 1, d] - counts[word]) * <f32>0.70710678
     for i in range(size):
         total += fabsf(values[i])
     for i in range(size):
-        values[i] = copysignf(sqrtf(fabsf(values[i]) / total), values[i])
+        values[i] = copysignf(length * sqrtf(fabsf(values[i]) / total), values[i])

@@ -103,12 +103,11 @@ class ClassicalFeatures:
             mean, spread = regions.moments(points)
             local[f"mean_{name}"], local[f"spread_{name}"] = mean[:, :depth], spread[:, :depth]
             if channel.words:
-                histograms = regions.histograms(words[0], len(channel.words.centres))
-                local[name] = np.sqrt(histograms)
-                context[f"dilated_{name}"] = np.sqrt(regions.dilate(histograms))
+                roots = regions.root_histograms(words[0], len(channel.words.centres))
+                local[name], context[f"dilated_{name}"] = roots
             if channel.fisher_words:
-                fisher_vector = channel.fisher_words.fisher_vector(points, words[-1])
-                whole.append(_RECIPES[name].fisher_weight ** 0.5 * fisher_vector)
+                length = _RECIPES[name].fisher_weight ** 0.5
+                whole.append(channel.fisher_words.fisher_vector(points, words[-1], length))
         bands = np.floor(3 * local["shape"][:, 0]) == np.arange(3)[:, None]
         colours = np.sqrt((bands * regions.areas) @ local["colour"] ** 2).ravel()
         whole.append(_COLOUR_WEIGHT**0.5 * colours)

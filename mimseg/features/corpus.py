@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._ragged import owners, ranges, starts
-from .packing import PackedMap
+from .packing import PackedRuns
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Corpus:
         Their shared boundary, in sides of a square superpixel of the mean area.
     image_descriptors : (n_images, G) float32
         Unit vectors.
-    superpixels : list of PackedMap
-        Each image's label map at working size.
+    superpixels : list of PackedRuns
+        Each image's label map at working size, which its ``unpack()`` returns.
     """
 
     offsets: np.ndarray
@@ -69,7 +69,7 @@ class Corpus:
     edges: np.ndarray
     lengths: np.ndarray
     image_descriptors: np.ndarray
-    superpixels: list[PackedMap]
+    superpixels: list[PackedRuns]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,10 +1,10 @@
 """Photos to a corpus, a chunk at a time."""
 
 import json
-import tempfile
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import accumulate
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -16,17 +16,19 @@ from .._progress import progress
 from .._ragged import starts
 from ..io.masks import resize_mask
 from ..superpixels import relabel, slic
+from . import _cells
+from .collecting import Collector, check_alike
 from .corpus import Corpus, Layout
-from .packing import PackedMap
+from .packing import PackedRuns
 from .regions import Regions
 
 MAX_SUPERPIXELS = 20_000
-MAPPED_BYTES = 1_600_000_000  # larger descriptors live in a file
 _CHUNK = 64
-_APART = ("layout", "descriptors")
+_APART = 8  # photos between those described at once, lest two threads clear the same huge page
 
 Segmenter = Callable[[np.ndarray], np.ndarray]
 Chunk = tuple[list[np.ndarray], list[np.ndarray] | None]
+Room = Callable[[str, tuple[int, ...], int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -109,12 +111,18 @@ def describe(
             yield thread_map(photos.__getitem__, indices, n_jobs), maps
 
     job = _Job(extractor, segmenter, list(metrics), cache_dir, n_jobs)
-    collector = _Collector(len(photos), cache_dir, n_jobs)
+    collector = Collector(len(photos), cache_dir, n_jobs)
+    if (shared := share(job)) is job:  # there is no cluster
+        job.room = collector.room
     with progress("features", len(photos), verbose) as advance:
-        for arrays in spread(_Job.run, share(job), chunks()):
+        for arrays in spread(_Job.run, shared, chunks()):
             collector.add(arrays)
             advance(len(arrays["sizes"]))
     return collector.corpus()
+
+
+def _new_room(name: str, shape: tuple[int, ...], n_photos: int) -> np.ndarray:
+    return np.empty(shape, np.float32)
 
 
 @dataclass
@@ -124,6 +132,7 @@ class _Job:
     metrics: list[Metric]
     cache_dir: Folder
     n_jobs: int | None
+    room: Room = _new_room
 
     def run(self, chunk: Chunk) -> Arrays:
         # A feature map has a cache of its own, and what a callable does cannot be hashed.
@@ -132,51 +141,66 @@ class _Job:
         )
         inputs = self.extractor, self.segmenter, chunk
         return cached(
-            self.cache_dir if plain else None, "regions", inputs, lambda: self._all(*chunk)
+            self.cache_dir if plain else None, "described", inputs, lambda: self._all(*chunk)
         )
 
     def _all(self, photos: list[np.ndarray], maps: Sequence[np.ndarray | None] | None) -> Arrays:
         labels: Sequence[np.ndarray | None] = maps or [None for _ in photos]
-        jobs = zip(photos, labels, self.extractor.inputs(photos), strict=True)
-        results = thread_map(lambda job: self._one(*job), jobs, self.n_jobs)
-        _check_alike([result["layout"] for result in results])
-        joined = {k: np.concatenate([r[k] for r in results]) for k in results[0] if k not in _APART}
-        pieces = [result["descriptors"] for result in results]
-        descriptors = np.empty((len(joined["areas"]), pieces[0].shape[1]), np.float32)
-        _fill(descriptors, pieces, self.n_jobs)
-        return joined | {"layout": results[0]["layout"], "descriptors": descriptors}
+        pairs = zip(photos, labels, strict=True)
+        cuts = thread_map(lambda pair: self._cut(*pair), pairs, self.n_jobs)
+        regions, parts = zip(*cuts, strict=True)
+        given, offsets = self.extractor.inputs(photos), starts([len(each) for each in regions])
+        large: Arrays = {}
+        layouts: list[Layout] = []
+        lock = threading.Lock()
 
-    def _one(self, photo: np.ndarray, labels: np.ndarray | None, given: np.ndarray) -> Arrays:
-        regions = Regions(self._segment(photo, labels))
+        def fill(i: int) -> None:
+            layout, columns, whole = self._describe(photos[i], regions[i], given[i])
+            with lock:  # only now are the widths known
+                if not layouts:
+                    shape = offsets[-1], sum(block.shape[1] for block in columns)
+                    large["descriptors"] = self.room("descriptors", shape, len(photos))
+                    large["whole"] = self.room("whole", (len(photos), len(whole)), len(photos))
+                    layouts.append(layout)
+            check_alike([layouts[0], layout])
+            _cells.join(columns, large["descriptors"][offsets[i] : offsets[i + 1]])
+            large["whole"][i] = whole
+
+        thread_map(fill, sorted(range(len(photos)), key=lambda i: i % _APART), self.n_jobs)
+        small = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        layout = np.frombuffer(json.dumps(vars(layouts[0])).encode(), np.uint8)
+        return large | small | {"layout": layout}
+
+    def _cut(self, photo: np.ndarray, labels: np.ndarray | None) -> tuple[Regions, Arrays]:
+        labels = self._segment(photo, labels)
+        regions = Regions(labels)
+        packed, n = PackedRuns.of(regions.runs), len(regions)
+        sizes = n, len(regions.edges), len(packed.data), packed.itemsize, *packed.shape
+        return regions, {
+            "sizes": np.array([sizes]),
+            "areas": regions.areas,
+            "edges": regions.edges,
+            "lengths": (regions.lengths * (n / labels.size) ** 0.5).astype(np.float32),
+            "maps": np.frombuffer(packed.data, np.uint8),
+        }
+
+    def _describe(
+        self, photo: np.ndarray, regions: Regions, given: np.ndarray
+    ) -> tuple[Layout, list[np.ndarray], np.ndarray]:
         local, context, metrics, whole = self.extractor.describe(photo, regions, given)
         named = local | context | metrics
         for metric in self.metrics:
             if metric.name in named:
                 raise ValueError(f"The metric {metric.name!r} needs another name; that is in use.")
             named[metric.name] = _own_block(metric, photo, regions)
-        bounds = starts([block.shape[1] for block in named.values()]).tolist()
+        bounds = [0, *accumulate(block.shape[1] for block in named.values())]
         layout = Layout(
             {name: bounds[k : k + 2] for k, name in enumerate(named)},
             self.extractor.distances | {metric.name: metric.distance for metric in self.metrics},
             bounds[len(local)],
             bounds[len(local) + len(context)],
         )
-        packed = PackedMap.of(regions.labels)
-        itemsize = np.dtype(packed.dtype).itemsize
-        return {
-            "layout": np.frombuffer(json.dumps(vars(layout)).encode(), np.uint8),
-            "sizes": np.array(
-                [[len(regions), len(regions.edges), len(packed.data), itemsize, *packed.shape]]
-            ),
-            "descriptors": np.concatenate(list(named.values()), axis=1, dtype=np.float32),
-            "whole": whole[None].astype(np.float32),
-            "areas": regions.areas,
-            "edges": regions.edges,
-            "lengths": (regions.lengths * (len(regions) / regions.labels.size) ** 0.5).astype(
-                np.float32
-            ),
-            "maps": np.frombuffer(packed.data, np.uint8),
-        }
+        return layout, list(named.values()), whole
 
     def _segment(self, photo: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         if labels is None:
@@ -205,71 +229,3 @@ def _own_block(metric: Metric, photo: np.ndarray, regions: Regions) -> np.ndarra
     if block.min() < 0:
         raise ValueError(f"The metric {metric.name!r} has negative bins; use distance='cosine'.")
     return np.sqrt(block / np.maximum(block.sum(axis=1, keepdims=True), 1e-30))
-
-
-def _check_alike(layouts: list[np.ndarray]) -> None:
-    if len({layout.tobytes() for layout in layouts}) > 1:
-        raise ValueError("Features and metrics must give every photo descriptors of one length.")
-
-
-def _fill(target: np.ndarray, pieces: list[np.ndarray], n_jobs: int | None) -> None:
-    """Concatenate in threads, since the first touch of new memory is slow."""
-    slots = np.split(target, np.cumsum([len(piece) for piece in pieces])[:-1])
-    thread_map(lambda pair: np.copyto(*pair), zip(slots, pieces, strict=True), n_jobs)
-
-
-class _Collector:
-    """Gathers chunks. The two large arrays are copied once, to where they will stay."""
-
-    def __init__(self, n_photos: int, folder: Folder, n_jobs: int | None) -> None:
-        self._n_photos, self._folder, self._n_jobs = (
-            n_photos,
-            None if folder is None else Path(folder),
-            n_jobs,
-        )
-        self._chunks: list[Arrays] = []
-        self._large = dict.fromkeys(("descriptors", "whole"), np.empty((0, 0), np.float32))
-        self._filled = dict.fromkeys(self._large, 0)
-
-    def add(self, chunk: Arrays) -> None:
-        _check_alike([other["layout"] for other in (chunk, *self._chunks[:1])])
-        self._chunks.append({name: part for name, part in chunk.items() if name not in self._large})
-        done = (self._filled["whole"] + len(chunk["whole"])) / self._n_photos
-        for name, array in self._large.items():
-            first, rows = self._filled[name], chunk[name]
-            self._filled[name] = stop = first + len(rows)
-            if stop > len(array):  # room that is never written costs no memory
-                self._large[name] = self._allocate(round(1.2 * stop / done) + 1, rows.shape[1])
-                if first:
-                    self._large[name][:first] = array[:first]
-            _fill(self._large[name][first:stop], np.array_split(rows, 8), self._n_jobs)
-
-    def _allocate(self, n_rows: int, depth: int) -> np.ndarray:
-        if 4 * n_rows * depth <= MAPPED_BYTES:
-            return np.empty((n_rows, depth), np.float32)
-        if self._folder is not None:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=self._folder) as file:  # gone when the array is
-            return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, depth)))
-
-    def corpus(self) -> Corpus:
-        small = {k: np.concatenate([c[k] for c in self._chunks]) for k in self._chunks[0]}
-        descriptors, whole = (array[: self._filled[name]] for name, array in self._large.items())
-        n_rows, n_edges, n_bytes = small["sizes"][:, :3].T
-        offsets = starts(n_rows)
-        maps = np.split(small["maps"], np.cumsum(n_bytes)[:-1])
-        return Corpus(
-            offsets=offsets,
-            descriptors=descriptors,
-            layout=Layout(**json.loads(self._chunks[0]["layout"].tobytes())),
-            areas=small["areas"],
-            edges=small["edges"] + np.repeat(offsets[:-1], n_edges)[:, None],
-            lengths=small["lengths"],
-            image_descriptors=whole,
-            superpixels=[
-                PackedMap(data.tobytes(), shape, f"<u{itemsize}")
-                for data, (itemsize, *shape) in zip(
-                    maps, small["sizes"][:, 3:].tolist(), strict=True
-                )
-            ],
-        )

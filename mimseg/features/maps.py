@@ -122,11 +122,11 @@ class MapFeatures:
                 f"{len(self.projection.mean)}."
             )
         means, _ = regions.moments(grid)
-        colours = regions.histograms(_colour_words(photo), int(_COLOUR_BINS.prod()))
+        colours, _ = regions.root_histograms(_colour_words(photo), int(_COLOUR_BINS.prod()))
         centred = grid.reshape(-1, grid.shape[2]) - self.projection.mean
         extremes = np.concatenate([centred.max(axis=0), centred.min(axis=0)])
         whole = np.concatenate([unit(centred.mean(axis=0)), 3 * unit(extremes)])
-        metrics = {"components": self.projection(means), "colour": np.sqrt(colours)}
+        metrics = {"components": self.projection(means), "colour": colours}
         return Description(
             {"shape": regions.shape()[:, :3], "map": means}, {}, metrics, unit(whole)
         )

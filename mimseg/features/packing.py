@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..superpixels._runs import decode
+from ..superpixels.regions import Runs
+
 
 @dataclass
 class PackedMap:
@@ -30,3 +33,25 @@ class PackedMap:
         size = np.dtype(self.dtype).itemsize * self.shape[0] * self.shape[1]
         steps = np.frombuffer(zlib.decompressobj().decompress(self.data, size), self.dtype)
         return np.cumsum(steps.reshape(self.shape), axis=0, dtype=steps.dtype).astype(np.int32)
+
+
+@dataclass
+class PackedRuns:
+    """Superpixels as the label and the length of each run: about twice a `PackedMap`, but quick."""
+
+    data: bytes
+    shape: list[int]
+    itemsize: int
+
+    @classmethod
+    def of(cls, runs: Runs) -> "PackedRuns":
+        """Pack runs."""
+        table = np.array([runs.values, runs.ends])
+        table[1, 1:] -= runs.ends[:-1]
+        itemsize = np.min_scalar_type(table.max()).itemsize
+        return cls(table.astype(f"<u{itemsize}").tobytes(), [*runs.shape], itemsize)
+
+    def unpack(self) -> np.ndarray:
+        """Return the (H, W) int32 array."""
+        values, lengths = np.frombuffer(self.data, f"<u{self.itemsize}").reshape(2, -1)
+        return decode(lengths.cumsum(dtype=np.int32), values.astype(np.int32)).reshape(self.shape)

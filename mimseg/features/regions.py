@@ -45,18 +45,20 @@ class Regions:
         """Describe position, bounding box, size and spread, as (n, 10); a mirror changes none."""
         return _cells.shapes(self._geometry, *self.runs.shape)
 
-    def histograms(self, words: np.ndarray, n_words: int) -> np.ndarray:
-        """Return (n, n_words) histograms that sum to one, of a (rows, columns) grid of words."""
-        return self._under(*words.shape).histograms(words.ravel(), n_words)
+    def root_histograms(self, words: np.ndarray, n_words: int) -> np.ndarray:
+        """Count a (rows, columns) int32 grid of words, as square roots of shares.
+
+        Returns
+        -------
+        (2, n, n_words) float32
+            Over each superpixel, and over it together with those that touch it.
+        """
+        return self._under(*words.shape).histograms(words.ravel(), n_words, self.areas, self.edges)
 
     def moments(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the (n, D) mean and standard deviation of a (rows, columns, D) float32 grid."""
         out = self._under(*grid.shape[:2]).moments(grid.reshape(-1, grid.shape[2]))
         return out[:, 0], out[:, 1]
-
-    def dilate(self, values: np.ndarray) -> np.ndarray:
-        """Average (n, D) values, by area, over each superpixel and those that touch it."""
-        return _cells.dilate(np.ascontiguousarray(values, np.float32), self.areas, self.edges)
 
     def _under(self, rows: int, columns: int) -> _cells.Overlaps:
         """Lay a grid over the photo. Where it is the finer, pixels are repeated to match it."""

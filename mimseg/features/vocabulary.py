@@ -92,11 +92,10 @@ class Vocabulary:
         """The centres, laid out for the kernels."""
         return _panels(self.centres)
 
-    def fisher_vector(self, points: Floats, words: NDArray[np.int32]) -> Floats:
-        """Turn what `Projection.encode` gave into one unit vector of 2 * K * D moments."""
+    def fisher_vector(self, points: Floats, words: NDArray[np.int32], length: float = 1) -> Floats:
+        """Turn what `Projection.encode` gave into 2 * K * D moments, scaled to this length."""
         flat = points.reshape(-1, points.shape[-1])
-        sums, counts = _words.residuals(flat, words.ravel(), self.centres)
-        return _words.fisher_vector(sums, counts, self.precisions)
+        return _words.fisher_vector(flat, words.ravel(), self.centres, self.precisions, length)
 
 
 def _panels(centres: Floats) -> Floats:

@@ -123,6 +123,20 @@ cdef void update(Grid grid, Centre* centres, f32[:, ::1] sums) noexcept nogil:
                 (<f32*>&centres[k])[c] = sums[k, c] / sums[k, 5]
 
 
+def place_seeds(const u8[:, :, ::1] planes, Py_ssize_t rows, Py_ssize_t columns):
+    """Return the three colours, y and x at the middle of each cell of a grid."""
+    cdef f32[:, ::1] seeds = np.empty((rows * columns, 5), np.float32)
+    cdef Py_ssize_t k, c
+    cdef double y, x
+    for k in range(rows * columns):
+        y = (k // columns + 0.5) * (<double>planes.shape[1] / rows)
+        x = (k % columns + 0.5) * (<double>planes.shape[2] / columns)
+        for c in range(3):
+            seeds[k, c] = planes[c, <Py_ssize_t>y, <Py_ssize_t>x]
+        seeds[k, 3], seeds[k, 4] = y - 0.5, x - 0.5
+    return seeds.base
+
+
 def cluster(
     const u8[:, :, ::1] planes,
     f32[:, ::1] seeds,
@@ -136,13 +150,14 @@ def cluster(
     cdef Grid grid
     grid.height, grid.width = planes.shape[1], planes.shape[2]
     grid.rows, grid.columns = (grid.height + SIDE - 1) // SIDE, (grid.width + SIDE - 1) // SIDE
-    cdef u8[::1] memory = np.zeros(grid.rows * grid.columns * sizeof(Tile), np.uint8)
+    cdef u8[::1] memory = np.empty(grid.rows * grid.columns * sizeof(Tile), np.uint8)
     grid.tiles = <Tile*>&memory[0]
     cdef Centre* centres = <Centre*>&seeds[0, 0]
     cdef f32[:, ::1] sums = np.empty((seeds.shape[0], 6), np.float32)
     cdef i32[:, ::1] labels = np.empty((grid.height, grid.width), np.int32)
     cdef int turn
     with nogil:
+        memset(grid.tiles, 0, memory.shape[0])
         load(grid, planes)
         for turn in range(n_rounds):
             if turn:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._cluster import cluster
+from ._cluster import cluster, place_seeds
 from ._merge import merge
 
 # Chosen on the validation images of MSRC-21 and SIFT Flow, where Lab did no better than YCrCb.
@@ -68,10 +68,9 @@ def _colour_planes(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Return (3, H, W) luma and chroma. Medians calm texture, and leave edges where they are."""
     rgb = np.dstack([image] * 3) if image.ndim == 2 else image
     planes = np.empty((3, *rgb.shape[:2]), np.uint8)
-    for plane, channel in zip(
-        planes, cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)), strict=True
-    ):
-        plane[:] = cv2.medianBlur(cv2.medianBlur(channel, 3), 3)
+    cv2.split(
+        cv2.medianBlur(cv2.medianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), 3), 3), [*planes]
+    )
     return planes
 
 
@@ -80,8 +79,4 @@ def _seeds(planes: NDArray[np.uint8], n_seeds: int) -> tuple[NDArray[np.float32]
     height, width = planes.shape[1:]
     rows = min(max(round(math.sqrt(n_seeds * height / width)), 1), height, n_seeds)
     columns = min(math.ceil(n_seeds / rows), width)
-    y = (np.arange(rows)[:, None] + 0.5) * (height / rows)
-    x = (np.arange(columns) + 0.5) * (width / columns)
-    seeds = np.empty((5, rows, columns), np.float32)
-    seeds[:3], seeds[3], seeds[4] = planes[:, y.astype(int), x.astype(int)], y - 0.5, x - 0.5
-    return seeds.reshape(5, -1).T.copy(), max(height / rows, width / columns)
+    return place_seeds(planes, rows, columns), max(height / rows, width / columns)

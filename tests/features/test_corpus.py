@@ -6,7 +6,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from mimseg._ragged import owners, ranges, starts
 from mimseg.features import Metric
-from mimseg.features.corpus import PackedMap
+from mimseg.features.packing import PackedMap, PackedRuns
+from mimseg.superpixels.regions import Runs
 
 maps = arrays(
     st.sampled_from([np.int8, np.uint8, np.int16, np.uint16, np.int32]),
@@ -22,6 +23,13 @@ def test_packing_loses_nothing(values):
     unpacked = PackedMap.of(values).unpack()
     assert unpacked.dtype == np.int32
     assert np.array_equal(unpacked, before) and np.array_equal(values, before)
+
+
+@given(arrays(np.int32, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 70_000)))
+@example(np.zeros((2, 300), np.int32))
+def test_packing_runs_loses_nothing(labels):
+    unpacked = PackedRuns.of(Runs.of(labels)).unpack()
+    assert unpacked.dtype == np.int32 and np.array_equal(unpacked, labels)
 
 
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 5)), min_size=1))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from mimseg.features import Regions
+from mimseg.features import Regions, _cells
 
 
 @st.composite
@@ -35,7 +35,8 @@ def test_histograms_match_the_twin(layout):
     labels, shape, rng = layout
     words = rng.integers(5, size=shape, dtype=np.int32)
     expected = naive_means(labels, np.eye(5)[words])
-    np.testing.assert_allclose(Regions(labels).histograms(words, 5), expected, atol=1e-5)
+    own, _ = Regions(labels).root_histograms(words, 5)
+    np.testing.assert_allclose(own**2, expected, atol=1e-5)
 
 
 @given(layouts(), st.integers(1, 40))
@@ -50,10 +51,10 @@ def test_moments_match_the_twin(layout, depth):
 @given(layouts())
 def test_dilation_averages_over_the_regions_that_touch(layout):
     labels, _, rng = layout
-    values = rng.random((labels.max() + 1, 2), np.float32)
-    for region, dilated in enumerate(Regions(labels).dilate(values)):
+    words = rng.integers(3, size=labels.shape, dtype=np.int32)
+    for region, roots in enumerate(Regions(labels).root_histograms(words, 3)[1]):
         around = np.isin(labels, labels[ndimage.binary_dilation(labels == region)])
-        np.testing.assert_allclose(dilated, values[labels[around]].mean(axis=0), atol=1e-5)
+        np.testing.assert_allclose(roots**2, np.eye(3)[words[around]].mean(axis=0), atol=1e-5)
 
 
 @given(layouts())
@@ -67,4 +68,14 @@ def test_a_mirror_does_not_change_shape(layout):
 @pytest.mark.parametrize("word", [-1, 3])
 def test_words_out_of_range_are_refused(word):
     with pytest.raises(ValueError, match=r"0\.\.2"):
-        Regions(np.zeros((2, 2), np.int32)).histograms(np.full((1, 1), word, np.int32), 3)
+        Regions(np.zeros((2, 2), np.int32)).root_histograms(np.full((1, 1), word, np.int32), 3)
+
+
+@given(st.integers(1, 5), st.lists(st.integers(0, 20), min_size=1, max_size=4))
+def test_joining_is_concatenation(n, widths):
+    rng = np.random.default_rng(0)
+    blocks = [rng.random((n, 20), np.float32)[:, :width] for width in widths]
+    blocks += [np.asfortranarray(blocks[0]), blocks[0].astype(float)]
+    out = np.empty((n, sum(widths) + 2 * widths[0]), np.float32)
+    _cells.join(blocks, out)
+    assert np.array_equal(out, np.hstack(blocks))

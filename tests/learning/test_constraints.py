@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mimseg.features.corpus import PackedMap
+from mimseg.features.packing import PackedMap
 from mimseg.learning import Supervision
 from mimseg.learning.diagnosis import limits_of
 

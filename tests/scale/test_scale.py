@@ -12,7 +12,7 @@ from scipy import sparse
 import mimseg
 from mimseg import _cache
 from mimseg.appearance._linear import products_at
-from mimseg.features import extraction
+from mimseg.features import collecting, extraction
 from mimseg.graph import potentials
 from mimseg.learning.blocks import BlockField
 from mimseg.learning.energy import Field
@@ -89,7 +89,7 @@ def test_mapped_descriptors_change_nothing(scenes, fitted, monkeypatch):
             mapped.append(options["shape"])
             return memmap(*arguments, **options)
 
-    monkeypatch.setattr(extraction, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(collecting, "MAPPED_BYTES", 0)
     monkeypatch.setattr(np, "memmap", Counted)
     model = mimseg.MIM(**SETTINGS).fit(scenes.images, scenes.tags)
     assert mapped

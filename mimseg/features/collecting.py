@@ -1,0 +1,92 @@
+"""Chunks of described photos to one corpus."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from .._cache import Arrays, Folder
+from .._parallel import blocks, thread_map
+from .._ragged import starts
+from .corpus import Corpus, Layout
+from .packing import PackedRuns
+
+MAPPED_BYTES = 1_600_000_000  # larger descriptors live in a file
+_COPIED_AT_ONCE = 1024
+
+
+def check_alike(layouts: list) -> None:
+    """Raise a ValueError unless all the layouts are equal."""
+    if any(layout != layouts[0] for layout in layouts):
+        raise ValueError("Features and metrics must give every photo descriptors of one length.")
+
+
+class Collector:
+    """Gathers the chunks of `n_photos` photos. The large arrays are written where they stay."""
+
+    def __init__(self, n_photos: int, folder: Folder, n_jobs: int | None) -> None:
+        self._n_photos, self._n_jobs = n_photos, n_jobs
+        self._folder = None if folder is None else Path(folder)
+        self._chunks: list[Arrays] = []
+        self._large = dict.fromkeys(("descriptors", "whole"), np.empty((0, 0), np.float32))
+        self._filled = dict.fromkeys(self._large, 0)
+
+    def room(self, name: str, shape: tuple[int, ...], n_photos: int) -> np.ndarray:
+        """Return the rows of a large array that the next chunk, of `n_photos`, is to fill."""
+        array, first = self._large[name], self._filled[name]
+        if first:
+            check_alike([array.shape[1], shape[1]])
+        if (stop := first + shape[0]) > len(array):  # room that is never written costs no memory
+            done = (sum(len(chunk["sizes"]) for chunk in self._chunks) + n_photos) / self._n_photos
+            self._large[name] = self._allocate(round(1.2 * stop / done) + 1, shape[1])
+            if first:
+                self._large[name][:first] = array[:first]
+        return self._large[name][first:stop]
+
+    def add(self, chunk: Arrays) -> None:
+        """Take the next chunk; what it has already written to its `room` is not copied."""
+        check_alike([other["layout"].tobytes() for other in (chunk, *self._chunks[:1])])
+        for name in self._large:
+            room = self.room(name, chunk[name].shape, len(chunk["sizes"]))
+            if not np.may_share_memory(room, chunk[name]):
+                self._copy(chunk[name], room)
+            self._filled[name] += len(room)
+        self._chunks.append({name: part for name, part in chunk.items() if name not in self._large})
+
+    def corpus(self) -> Corpus:
+        """Join what was added."""
+        small = {k: np.concatenate([c[k] for c in self._chunks]) for k in self._chunks[0]}
+        descriptors, whole = (array[: self._filled[name]] for name, array in self._large.items())
+        n_rows, n_edges, n_bytes = small["sizes"][:, :3].T
+        offsets = starts(n_rows)
+        maps = zip(
+            np.split(small["maps"], np.cumsum(n_bytes)[:-1]),
+            small["sizes"][:, 3:].tolist(),
+            strict=True,
+        )
+        return Corpus(
+            offsets=offsets,
+            descriptors=descriptors,
+            layout=Layout(**json.loads(self._chunks[0]["layout"].tobytes())),
+            areas=small["areas"],
+            edges=small["edges"] + np.repeat(offsets[:-1], n_edges)[:, None],
+            lengths=small["lengths"],
+            image_descriptors=whole,
+            superpixels=[
+                PackedRuns(data.tobytes(), shape, itemsize) for data, (itemsize, *shape) in maps
+            ],
+        )
+
+    def _copy(self, rows: np.ndarray, room: np.ndarray) -> None:
+        """Copy in threads, since the first touch of new memory is slow."""
+        parts = blocks(len(rows), _COPIED_AT_ONCE)
+        thread_map(lambda some: np.copyto(room[some], rows[some]), parts, self._n_jobs)
+
+    def _allocate(self, n_rows: int, depth: int) -> np.ndarray:
+        if 4 * n_rows * depth <= MAPPED_BYTES:
+            return np.empty((n_rows, depth), np.float32)
+        if self._folder is not None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self._folder) as file:  # gone when the array is
+            return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, depth)))
