@@ -5,9 +5,10 @@ inside each piece, so results are identical for every ``n_jobs``.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,8 +57,33 @@ def thread_map(
     with serial_blas():
         if n_threads <= 1:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(n_threads, initializer=_mark_worker) as pool:
-            return list(pool.map(function, items))
+        return _in_threads(function, items, n_threads)
+
+
+def _in_threads(function: Callable[[Item], Result], items: list[Item], n: int) -> list[Result]:
+    """Let threads help themselves: a future per item would wake the caller, to take the GIL."""
+    waiting = deque(range(len(items)))
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+
+    def work(_: int) -> None:
+        with suppress(IndexError):  # from an empty queue
+            while True:
+                i = waiting.popleft()
+                try:
+                    results[i] = function(items[i])
+                except BaseException as error:
+                    errors[i] = error
+                    waiting.clear()
+
+    with ThreadPoolExecutor(n, initializer=_mark_worker) as pool:
+        try:
+            list(pool.map(work, range(n)))
+        finally:
+            waiting.clear()  # after Ctrl-C, start no more
+    if errors:
+        raise errors[min(errors)]
+    return results
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -132,7 +132,7 @@ cdef void agglomerate(
 ) noexcept nogil:
     cdef i32[N_BUCKETS] head
     cdef i32* parent = &parents[0]
-    cdef i32 i, a, b, bucket, due, n_left = parents.shape[0]
+    cdef i32 i, a, b, bucket, due, n_kept = 0, n_left = parents.shape[0]
     cdef i32[N_SEEN][2] seen
     cdef i32* slot
     for bucket in range(N_BUCKETS):
@@ -142,13 +142,14 @@ cdef void agglomerate(
     for i in range(n_contacts):
         a, b = piece_of[contacts[i].first], piece_of[contacts[i].second]
         a, b = min(a, b), max(a, b)
-        # Two pieces touch along many runs; a small cache drops most repeats.
+        # Two pieces touch along many runs; a small cache drops most repeats, without a branch.
         slot = seen[(<size_t>a * 67 + b) % N_SEEN]
-        if slot[0] != a or slot[1] != b:
-            slot[0], slot[1] = a, b
-            due = bucket_of(pieces + a, pieces + b)
-            contacts[i] = Contact(a, b, head[due])
-            head[due] = i
+        contacts[n_kept].first, contacts[n_kept].second = a, b
+        n_kept += (slot[0] != a) | (slot[1] != b)
+        slot[0], slot[1] = a, b
+    for i in range(n_kept):
+        due = bucket_of(pieces + contacts[i].first, pieces + contacts[i].second)
+        contacts[i].next, head[due] = head[due], i
     for bucket in range(N_BUCKETS):
         while head[bucket] >= 0 and n_left > goal:
             i = head[bucket]
