@@ -12,13 +12,14 @@ cdef extern from *:
     """
     #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__) \
         && __GNUC__ >= 12
-    #define MIMSEG_WIDE __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+    #define MIMSEG_WIDE \
+        __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
     #else
     #define MIMSEG_WIDE
     #endif
     """
     # A function that returns `wide_void` is compiled once per vector width, and the widest that
-    # the processor supports is chosen at run time.
+    # the processor supports is chosen at run time. Its file's other functions are inlined into it.
     ctypedef void wide_void "MIMSEG_WIDE void"
 
 cdef extern from *:

@@ -7,6 +7,7 @@ import numpy as np
 
 from libc.string cimport memcpy
 
+from mimseg._sums cimport dot, fold, total
 from mimseg._types cimport prefetch, wide_void
 
 
@@ -50,12 +51,6 @@ cdef class Workspace:
         add_errors(self.products, n, gradient)
 
 
-cdef inline void add_pairs(const f32* values, f32* sums, Py_ssize_t n_sums) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n_sums):
-        sums[i] = values[2 * i] + values[2 * i + 1]
-
-
 cdef wide_void score_tile(
     const Products* p, Py_ssize_t label, Py_ssize_t row, const f32* wanted_next
 ) noexcept nogil:
@@ -76,10 +71,7 @@ cdef wide_void score_tile(
                         weights[c * width + lane] * points[r * width + lane]
                     )
         weights, points, wanted_next = weights + LANES, points + LANES, wanted_next + LANES
-    add_pairs(sums, halves, 8 * TILE * TILE)
-    add_pairs(halves, sums, 4 * TILE * TILE)
-    add_pairs(sums, halves, 2 * TILE * TILE)
-    add_pairs(halves, sums, TILE * TILE)
+    fold(sums, halves, TILE * TILE)
     cdef f32* scores = p.scores + label * p.pitch + row
     cdef f32 bias
     for c in range(TILE):
@@ -98,7 +90,8 @@ cdef wide_void score_rows(Products p, const i32* rows, Py_ssize_t n) noexcept no
             for i in range(p.depth):
                 p.points[row * p.width + i] = (descriptor[i] - p.mean[i]) * p.scale[i]
         for tile in range(count(p.n_classes, TILE)):
-            row = min(first + TILE + min(tile, TILE - 1), n - 1)
+            # Meanwhile, each of the first tiles fetches a row that will be needed soon.
+            row = min(first + 2 * TILE + min(tile, TILE - 1), n - 1)
             score_tile(&p, tile * TILE, first, p.descriptors + rows[row] * p.row_size)
 
 

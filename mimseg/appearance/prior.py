@@ -8,6 +8,7 @@ from scipy import linalg
 from scipy.special import expit
 
 from .._parallel import blocks, serial_blas, thread_map
+from .._rounding import to_bytes
 from ..features.vocabulary import unit
 
 _MAX_LANDMARKS = 2000
@@ -60,12 +61,9 @@ class TagPrior:
         known = known if known.any() else ~known
         images = np.sort(rng.permutation(np.flatnonzero(known))[:_MAX_LANDMARKS])
         mean = descriptors[images].mean(axis=0)
-        centred = descriptors[images] - mean
-        centred *= 127 / (np.abs(centred).max(axis=1, keepdims=True) + 1e-12)
+        landmarks = to_bytes((descriptors[images] - mean).astype(np.float32, copy=False))
         frequencies = ((tags[known].sum(axis=0) + 0.5) / (known.sum() + 1)).astype(np.float32)
-        prior = cls(
-            mean, np.rint(centred).astype(np.int8), images, np.empty(0), frequencies, np.empty(0)
-        )
+        prior = cls(mean, landmarks, images, np.empty(0), frequencies, np.empty(0))
         kernel = prior.similarities(descriptors, n_jobs).astype(np.float64)
         with serial_blas():
             targets = tags[known] - frequencies

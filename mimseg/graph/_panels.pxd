@@ -1,16 +1,18 @@
 # Eight-bit dot products between one query and a panel of LANES descriptors; see index.py.
 
 from libc.math cimport NAN, copysignf, fabsf, sqrt, sqrtf
-from libc.stdint cimport int8_t, int16_t
+from libc.stdint cimport int8_t
 from libc.string cimport memcpy
 
-from mimseg._types cimport f32, i32, prefetch
+from mimseg._sums cimport dot, total
+from mimseg._types cimport f32, i16, i32, prefetch
 
 ctypedef int8_t i8
-ctypedef int16_t i16
 
 cdef enum:
     LANES = 64
+    PAIRS = 32  # a sixteen-bit word holds the codes of a lane and of the one this far on
+    LOW_OFFSET = 128  # keeps the low code from borrowing from the high one
     CODE_SCALE = 127
     HEADER = 2 * LANES  # a panel starts with a sixteen-bit bias per lane
     # A key holds a score above the number of its lane or cell, so one maximum finds both.
@@ -26,30 +28,35 @@ ctypedef struct Query:
     f32 scale  # normalises the descriptor; 0 if that is empty, NaN if it is invalid
     f32* unit  # the descriptor as a unit vector
     i16* weight  # those that are not zero, then a zero
+    i16 excess  # what LOW_OFFSET adds to a score
     i32* offset  # of each weight's dimension in a panel
 
 
+cdef inline void fetch(const f32* row, Py_ssize_t depth) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(depth // 16 + 1):
+        prefetch(row + 16 * line)
+
+
 cdef inline f32 normaliser(const f32* row, Py_ssize_t depth, bint cosine) noexcept nogil:
-    cdef double[16] sums
-    cdef double total = 0
-    cdef Py_ssize_t i, lane
+    cdef f32 size
+    cdef double squares = 0
+    cdef Py_ssize_t i
     cdef i32 negative = 0
-    for lane in range(16):
-        sums[lane] = 0
-    for i in range(depth // 16):
-        for lane in range(16):
-            sums[lane] += <double>row[16 * i + lane] * (row[16 * i + lane] if cosine else 1)
-    for i in range(depth - depth % 16, depth):
-        total += <double>row[i] * (row[i] if cosine else 1)
-    for lane in range(16):
-        total += sums[lane]
-    for i in range(0 if cosine else depth):
-        negative |= row[i] < 0
     if cosine:
-        total = sqrt(total)
-    if negative or not total < 1e37:
+        size = dot(row, row, depth)
+        if 1e-30 < size < 1e30:
+            return 1 / sqrtf(size)
+        for i in range(depth):  # too small or large to square in single precision
+            squares += <double>row[i] * row[i]
+        size = sqrt(squares)
+    else:
+        size = total(row, depth)
+        for i in range(depth):
+            negative |= row[i] < 0
+    if negative or not size < 1e37:
         return NAN
-    return 1 / total if total > 1e-37 else 0
+    return 1 / size if size > 1e-37 else 0
 
 
 cdef inline void embed(Query* query, const f32* row) noexcept nogil:
@@ -89,13 +96,17 @@ cdef inline f32 rounding_error(const Query* query, f32 scale) noexcept nogil:
 
 cdef inline i32 prepare(Query* query, const f32* row) noexcept nogil:
     """Turn a descriptor into a sparse list of integer weights; return their squared length."""
-    cdef i32 i, squares, n = 0
+    cdef i32 i, squares, n = 0, summed = 0
     cdef i16* weights = query.weight
     cdef i32* offsets = query.offset
     cdef i16 weight
+    cdef Py_ssize_t depth = query.depth
     embed(query, row)
     squares = quantise(query, query.weight_scale)
-    for i in range(query.depth):
+    for i in range(depth):
+        summed += weights[i]
+    query.excess = LOW_OFFSET * summed
+    for i in range(depth):
         weight = weights[i]
         weights[n], offsets[n] = weight, HEADER + i * LANES
         n += weight != 0
@@ -104,48 +115,53 @@ cdef inline i32 prepare(Query* query, const f32* row) noexcept nogil:
 
 
 cdef inline void score(const Query* query, const i8* panel, i16* scores) noexcept nogil:
-    cdef i16[LANES] sums
+    """Multiply pairs whole, which saves widening them; the high codes' part is then taken off."""
+    cdef i16[PAIRS] whole, high
     cdef Py_ssize_t lane, term = 0
-    cdef const i8* codes
+    cdef const i16* pairs
+    cdef const i16* biases = <const i16*>panel
     cdef i16 weight
-    memcpy(sums, panel, HEADER)
+    for lane in range(PAIRS):
+        whole[lane], high[lane] = 0, 0
     # Not a counted loop, which GCC would unroll into the inner one and then fail to vectorise.
     while query.weight[term]:
-        codes, weight = panel + query.offset[term], query.weight[term]
-        prefetch(codes + 2 * query.panel_bytes)  # the same dimension, two panels on
-        for lane in range(LANES):
-            sums[lane] += weight * codes[lane]
+        pairs, weight = <const i16*>(panel + query.offset[term]), query.weight[term]
+        prefetch(<const i8*>pairs + 2 * query.panel_bytes)  # the same dimension, two panels on
+        for lane in range(PAIRS):
+            whole[lane] += weight * pairs[lane]
+            high[lane] += weight * (pairs[lane] >> 8)
         term += 1
-    for lane in range(LANES):
-        scores[lane] = sums[lane]
+    for lane in range(PAIRS):
+        whole[lane] += biases[lane] - 256 * high[lane] - query.excess
+        high[lane] += biases[PAIRS + lane]
+    memcpy(scores, whole, sizeof(whole))
+    memcpy(scores + PAIRS, high, sizeof(high))
 
 
 cdef inline i32 key_of(i16 score, i32 number) noexcept nogil:
     return score * (1 << KEY_SHIFT) + number
 
 
-cdef inline i32 score_centres(
-    const Query* query, const i8* panels, i32 n_centres, i32* keys
-) noexcept nogil:
-    """Write a key per centre, padded to whole panels, and return how many were written."""
-    cdef i16[LANES] scores
-    cdef i32 lane, first = 0
-    while first < n_centres:
-        score(query, panels + first // LANES * query.panel_bytes, scores)
-        for lane in range(LANES):
-            keys[lane] = key_of(scores[lane], first + lane) if first + lane < n_centres else NO_KEY
-        first += LANES
-        keys += LANES
-    return first
+cdef inline i32 key_if(i32 key, i32 condition) noexcept nogil:
+    return key & -condition | NO_KEY & (condition - 1)  # a branch would not vectorise
+
+
+cdef inline i32 whole_panels(i32 n) noexcept nogil:
+    return (n + LANES - 1) // LANES * LANES
 
 
 cdef inline i32 largest_below(const i32* keys, Py_ssize_t n, i32 limit) noexcept nogil:
     cdef Py_ssize_t i
     cdef i32 key, best = NO_KEY
     for i in range(n):
-        key = keys[i] & -(keys[i] < limit) | NO_KEY & -(keys[i] >= limit)
+        key = key_if(keys[i], keys[i] < limit)
         best = key if key > best else best
     return best
+
+
+cdef void score_centres(
+    const Query* query, const i8* panels, i32 n_centres, i32* keys
+) noexcept nogil
 
 
 cdef class Scratch:

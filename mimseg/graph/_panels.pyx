@@ -8,6 +8,9 @@ from mimseg._types cimport wide_void
 
 PANEL_SIZE = LANES
 
+cdef enum:
+    AHEAD = 4  # rows lie scattered, so they are fetched this much before their turn
+
 
 cpdef Py_ssize_t panel_bytes(Py_ssize_t depth):
     """Return a panel's size: an odd number of lines, which spreads panels over cache sets."""
@@ -38,8 +41,15 @@ cdef wide_void pack_panel(
     cdef i16[LANES] biases
     cdef i32 squares
     cdef f32 bias
+    cdef i16* pairs = <i16*>(panel + HEADER)
+    cdef const i16* codes = query.weight
+    cdef Py_ssize_t depth = query.depth
+    for i in range(depth * PAIRS):
+        pairs[i] = LOW_OFFSET
     for lane in range(LANES):
         biases[lane] = 0
+        if lane + AHEAD < LANES and rows[lane + AHEAD] >= 0:
+            fetch(descriptors + rows[lane + AHEAD] * depth, depth)
         if rows[lane] >= 0:
             embed(&query, descriptors + rows[lane] * query.depth)
             scales[lane] = query.scale
@@ -48,8 +58,8 @@ cdef wide_void pack_panel(
             # With this bias, scores rank by distance to the code, whatever its length.
             bias = (CODE_SCALE - squares / <f32>CODE_SCALE) * query.weight_scale / 2
             biases[lane] = rounded(bias) if query.scale > 0 else 0
-            for i in range(query.depth):
-                panel[HEADER + i * LANES + lane] = query.weight[i]
+            for i in range(depth):
+                pairs[i * PAIRS + lane % PAIRS] += codes[i] * (1 if lane < PAIRS else 256)
     memcpy(panel, biases, HEADER)
 
 
@@ -72,13 +82,33 @@ def pack(
     return error
 
 
+cdef wide_void write_keys(
+    const Query* query, const i8* panels, i32 n_centres, i32* keys
+) noexcept nogil:
+    cdef i16[LANES] scores
+    cdef Py_ssize_t lane, panel
+    for panel in range(whole_panels(n_centres) // LANES):
+        score(query, panels + panel * query.panel_bytes, scores)
+        for lane in range(LANES):
+            keys[panel * LANES + lane] = key_of(scores[lane], <i32>(panel * LANES + lane))
+    for lane in range(n_centres, whole_panels(n_centres)):
+        keys[lane] = NO_KEY
+
+
+cdef void score_centres(
+    const Query* query, const i8* panels, i32 n_centres, i32* keys
+) noexcept nogil:
+    """Write a key per centre, padded to whole panels."""
+    write_keys(query, panels, n_centres, keys)
+
+
 cdef wide_void assign_row(
     Query query, const f32* row, const i8* centres, i32 n_centres, i32* keys, i32* cell, f32* sums
 ) noexcept nogil:
     cdef Py_ssize_t i
     prepare(&query, row)
-    cdef i32 n_keys = score_centres(&query, centres, n_centres, keys)
-    cell[0] = largest_below(keys, n_keys, INT32_MAX) & KEY_MASK
+    score_centres(&query, centres, n_centres, keys)
+    cell[0] = largest_below(keys, whole_panels(n_centres), INT32_MAX) & KEY_MASK
     for i in range(query.depth):
         sums[cell[0] * query.depth + i] += query.unit[i]
 
@@ -97,6 +127,7 @@ def assign(
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
+            fetch(&descriptors[rows[min(i + AHEAD, rows.shape[0] - 1)], 0], descriptors.shape[1])
             assign_row(
                 scratch.query,
                 &descriptors[rows[i], 0],

@@ -1,21 +1,28 @@
-"""Searches an index for one query at a time; index.py explains the layout."""
+"""Searches an index for one query at a time; index.py explains the layout.
+
+Scanning goes by the codes alone, and leaves its scores in a backlog. Candidates are then measured
+from the most promising down, so that few are, and in batches, so that no branch waits for each.
+"""
 
 import numpy as np
 
 from libc.math cimport INFINITY, NAN, sqrtf
 from libc.stdint cimport INT32_MAX, uint32_t
+from libc.string cimport memcpy, memset
 
-from mimseg._types cimport f32, i32, i64, prefetch, wide_void
+from mimseg._sums cimport fold
+from mimseg._types cimport f32, i16, i32, wide_void
 from mimseg.graph._panels cimport (
-    CODE_SCALE, KEY_MASK, KEY_SHIFT, LANES, NO_KEY, Query, Scratch,
-    i8, i16, key_of, largest_below, prepare, rounding_error, score, score_centres,
+    CODE_SCALE, KEY_MASK, KEY_SHIFT, LANES, NO_KEY, Query, Scratch, fetch, i8, key_if,
+    key_of, largest_below, prepare, rounding_error, score, score_centres, whole_panels,
 )
 
 ctypedef uint32_t u32
 
 cdef enum:
     HIGHEST = 32767  # no score is above this, nor as low as its negative
-    QUEUE = 16
+    BACKLOG = 64  # panels that are scored before their candidates must be measured
+    BATCH = 8  # candidates measured at once
 
 ctypedef struct Corpus:
     const f32* descriptors
@@ -42,12 +49,6 @@ NEIGHBOUR = np.dtype(
     [("row", "i4"), ("image", "i4"), ("distance", "f4"), ("bound", "f4"), ("patience", "f4")]
 )
 
-ctypedef struct Candidate:
-    i32 row
-    i32 image
-    i32 score
-    f32 scale
-
 ctypedef struct Search:
     i32 k
     i32 p
@@ -62,37 +63,39 @@ ctypedef struct Search:
     f32* normalised
     i32 floor  # only a higher score can belong to a neighbour
     f32 patience_used
-    i64 n_changes
-    i32 n_queued
-    Candidate queue[QUEUE]  # waiting for their descriptors to reach the cache
+    i32 leaders[LANES]  # the highest key so far in each lane
+    i32 n_waiting  # panels in the backlog
+    i32 panels[BACKLOG]
+    f32 patiences[BACKLOG]  # what had been used when each was scored
+    i32 keys[BACKLOG * LANES]  # a score above its place here, or NO_KEY if it is not allowed
     i32 n_found
     Neighbour* found  # nearest first
+
+
+cdef inline f32 bound_of(const Search* search, i32 key) noexcept nogil:
+    return search.at_zero - (key >> KEY_SHIFT) * search.per_score
 
 
 cdef inline f32 term(f32 a, f32 b, bint cosine) noexcept nogil:
     return (a - b) * (a - b) if cosine else (a - b) * (a - b) / (a + b + <f32>1e-30)
 
 
-cdef inline f32 exact_distance(
-    const f32* normalised, const f32* row, f32 scale, Py_ssize_t depth, bint cosine
+cdef inline void add_terms(
+    const f32* normalised, const f32* row, f32 scale, Py_ssize_t depth, bint cosine, f32* out
 ) noexcept nogil:
-    cdef f32[32] sums
-    cdef f32[16] sixteen
-    cdef f32[4] four
-    cdef Py_ssize_t i, lane
-    for lane in range(32):
-        sums[lane] = 0
-    for i in range(depth // 32):
-        for lane in range(32):
-            sums[lane] += term(normalised[32 * i + lane], row[32 * i + lane] * scale, cosine)
-    for i in range(depth - depth % 32, depth):
-        sums[i % 32] += term(normalised[i], row[i] * scale, cosine)
+    """Write sixteen sums that add up to a multiple of the distance."""
+    cdef f32[16] sums
+    cdef Py_ssize_t lane
+    cdef const f32* end = row + depth
     for lane in range(16):
-        sixteen[lane] = sums[lane] + sums[lane + 16]
-    for lane in range(4):
-        four[lane] = (sixteen[lane] + sixteen[lane + 4]) + (sixteen[lane + 8] + sixteen[lane + 12])
-    cdef f32 total = (four[0] + four[2]) + (four[1] + four[3])
-    return min(total * <f32>(0.25 if cosine else 0.5), 1)
+        sums[lane] = 0
+    while end - row >= 16:
+        for lane in range(16):
+            sums[lane] += term(normalised[lane], row[lane] * scale, cosine)
+        normalised, row = normalised + 16, row + 16
+    memcpy(out, sums, sizeof(sums))
+    for lane in range(end - row):
+        out[lane] += term(normalised[lane], row[lane] * scale, cosine)
 
 
 cdef void offer(Search* search, const Query* query, Neighbour new) noexcept nogil:
@@ -115,7 +118,6 @@ cdef void offer(Search* search, const Query* query, Neighbour new) noexcept nogi
         found[slot] = found[slot - 1]
         slot -= 1
     found[slot] = new
-    search.n_changes += 1
     if search.n_found == search.k:
         reach = sqrtf(found[search.k - 1].distance * search.tightness) + search.slack
         search.floor = <i32>((search.at_zero - reach * reach) / search.per_score) - 2
@@ -124,84 +126,143 @@ cdef void offer(Search* search, const Query* query, Neighbour new) noexcept nogi
             search.floor = HIGHEST
 
 
-cdef inline bint shares_tag(const u32* a, const u32* b, Py_ssize_t n_words) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n_words):
-        if a[i] & b[i]:
+cdef inline Py_ssize_t slot_of(const Search* search, i32 key) noexcept nogil:
+    return <Py_ssize_t>search.panels[(key & KEY_MASK) // LANES] * LANES + (key & KEY_MASK) % LANES
+
+
+cdef inline bint shares_tag(const Corpus* corpus, const Search* search, i32 key) noexcept nogil:
+    cdef Py_ssize_t i, first = corpus.images[slot_of(search, key)] * corpus.n_tag_words
+    for i in range(corpus.n_tag_words):
+        if search.tags[i] & corpus.tags[first + i]:
             return True
     return False
 
 
-cdef wide_void measure(const Corpus* corpus, Search* search, const Query* query) noexcept nogil:
-    """Empty the queue, offering each candidate that proves near enough."""
-    cdef Py_ssize_t i
-    cdef Candidate* candidate
-    cdef const f32* row
-    cdef f32 distance, bound
-    for i in range(search.n_queued):
-        candidate = &search.queue[i]
-        if candidate.score <= search.floor:
-            continue
-        distance = 1
-        if query.scale > 0 and candidate.scale > 0:
-            row = corpus.descriptors + candidate.row * query.depth
-            if query.cosine:  # a constant, so that each distance gets its own loop
-                distance = exact_distance(search.normalised, row, candidate.scale, query.depth, 1)
-            else:
-                distance = exact_distance(search.normalised, row, candidate.scale, query.depth, 0)
-        if search.n_found < search.k or distance < search.found[search.k - 1].distance:
-            bound = search.at_zero - candidate.score * search.per_score
-            offer(
-                search,
-                query,
-                Neighbour(candidate.row, candidate.image, distance, bound, search.patience_used),
-            )
-    search.n_queued = 0
-
-
-cdef wide_void enqueue(
-    const Corpus* corpus, Search* search, const Query* query, Py_ssize_t first, const i16* scores
+cdef wide_void measure(
+    const Corpus* corpus, Search* search, const Query* query, const i32* keys, Py_ssize_t n
 ) noexcept nogil:
-    """Queue the lanes of a panel that may be neighbours, the most promising first."""
-    cdef i32[LANES] keys
-    cdef i32 lane, allowed, row, image, key = INT32_MAX
-    cdef Py_ssize_t line, slot, n_words = corpus.n_tag_words
+    """Offer those of a batch of candidates that prove near enough."""
+    cdef f32[16 * BATCH] sums
+    cdef f32[8 * BATCH] spare
+    cdef Py_ssize_t i, slot
+    cdef const f32* row
+    cdef f32 scale, distance
+    cdef Neighbour new
+    for i in range(n):
+        slot = slot_of(search, keys[i])
+        fetch(corpus.descriptors + corpus.rows[slot] * query.depth, query.depth)
+    memset(sums, 0, sizeof(sums))
+    for i in range(n):
+        slot = slot_of(search, keys[i])
+        row, scale = corpus.descriptors + corpus.rows[slot] * query.depth, corpus.scales[slot]
+        if not (query.scale > 0 and scale > 0):
+            sums[16 * i] = INFINITY
+        elif query.cosine:  # a constant, so that each distance gets its own loop
+            add_terms(search.normalised, row, scale, query.depth, True, sums + 16 * i)
+        else:
+            add_terms(search.normalised, row, scale, query.depth, False, sums + 16 * i)
+    fold(sums, spare, BATCH)
+    for i in range(n):
+        distance = min(sums[i] * <f32>(0.25 if query.cosine else 0.5), 1)
+        if search.n_found < search.k or distance < search.found[search.k - 1].distance:
+            slot = slot_of(search, keys[i])
+            new.row, new.image, new.distance = corpus.rows[slot], corpus.images[slot], distance
+            new.bound = bound_of(search, keys[i])
+            new.patience = search.patiences[(keys[i] & KEY_MASK) // LANES]
+            offer(search, query, new)
+
+
+cdef inline Py_ssize_t sort_above(const i32* keys, i32 floor, i32* ordered) noexcept nogil:
+    """Write those of the lanes' keys that score above a floor, highest first; return how many."""
+    cdef i32[LANES] kept, ranks
+    cdef Py_ssize_t i = 0, lane
+    cdef i32 n = 0
     for lane in range(LANES):
-        allowed = (corpus.signatures[first + lane] & search.signature) != 0
-        allowed &= corpus.images[first + lane] != search.own_image
-        keys[lane] = key_of(scores[lane], lane) & -allowed | NO_KEY & (allowed - 1)
-    while True:
-        key = largest_below(keys, LANES, key)
-        if key >> KEY_SHIFT <= search.floor:
-            return
-        slot = first + (key & KEY_MASK)
-        row, image = corpus.rows[slot], corpus.images[slot]
-        if n_words > 1 and not shares_tag(search.tags, corpus.tags + image * n_words, n_words):
-            continue
-        for line in range((query.depth + 15) >> 4):
-            prefetch(corpus.descriptors + row * query.depth + 16 * line)
-        search.queue[search.n_queued] = Candidate(row, image, key >> KEY_SHIFT, corpus.scales[slot])
-        search.n_queued += 1
-        if search.n_queued == QUEUE:
-            measure(corpus, search, query)
+        n += keys[lane] >> KEY_SHIFT > floor
+        ranks[lane] = 0
+    if n == 0:
+        return 0
+    for lane in range(LANES):
+        kept[i] = keys[lane]
+        i += keys[lane] >> KEY_SHIFT > floor
+    for i in range(n):
+        for lane in range(LANES):
+            ranks[lane] += kept[i] > keys[lane]
+    for lane in range(LANES):
+        ordered[ranks[lane]] = keys[lane]
+    return n
+
+
+cdef inline void next_in_each_lane(const Search* search, i32* heads) noexcept nogil:
+    """Replace a key for each lane with the highest below it in the backlog."""
+    cdef i32[LANES] best
+    cdef const i32* keys = &search.keys[0]
+    cdef const i32* end = keys + search.n_waiting * LANES
+    cdef Py_ssize_t lane
+    cdef i32 key
+    for lane in range(LANES):
+        best[lane] = NO_KEY
+    while keys < end:
+        for lane in range(LANES):
+            key = key_if(keys[lane], keys[lane] < heads[lane])
+            best[lane] = key if key > best[lane] else best[lane]
+        keys += LANES
+    memcpy(heads, best, sizeof(best))
+
+
+cdef wide_void clear_backlog(
+    const Corpus* corpus, Search* search, const Query* query
+) noexcept nogil:
+    """Measure the waiting candidates that may be neighbours, in rounds of the best in each lane."""
+    cdef i32[LANES] heads, ordered
+    cdef i32[BATCH] batch
+    cdef i32 key
+    cdef Py_ssize_t i, size, n = LANES
+    for i in range(LANES):
+        heads[i] = INT32_MAX
+    while n:
+        next_in_each_lane(search, heads)
+        i, n = 0, sort_above(heads, search.floor, ordered)
+        while i < n and ordered[i] >> KEY_SHIFT > search.floor:
+            size = 0
+            for key in ordered[i : min(i + BATCH, n)]:
+                if corpus.n_tag_words == 1 or shares_tag(corpus, search, key):
+                    batch[size] = key
+                    size += key >> KEY_SHIFT > search.floor
+            measure(corpus, search, query, batch, size)
+            i += BATCH
+    search.n_waiting = 0
 
 
 cdef wide_void scan_cell(
-    const Corpus* corpus, Search* search, const Query* query, i32 cell
+    const Corpus* corpus, Search* search, const Query* query, i32 cell, i32* highest
 ) noexcept nogil:
+    """Add a cell's candidates to the backlog, and find the highest of their keys."""
     cdef i16[LANES] scores
-    cdef i16 best
-    cdef Py_ssize_t panel, lane
+    cdef i32[LANES] best, keys
+    cdef i32 lane, allowed, first
+    cdef Py_ssize_t panel
+    for lane in range(LANES):
+        best[lane] = NO_KEY
     for panel in range(corpus.first_panel[cell], corpus.first_panel[cell + 1]):
-        if search.floor == HIGHEST:
-            break
+        if search.n_waiting == BACKLOG:
+            clear_backlog(corpus, search, query)
+            if search.floor == HIGHEST:
+                break
         score(query, corpus.codes + panel * query.panel_bytes, scores)
-        best = -HIGHEST
+        first = search.n_waiting * LANES
         for lane in range(LANES):
-            best = scores[lane] if scores[lane] > best else best
-        if best > search.floor:
-            enqueue(corpus, search, query, panel * LANES, scores)
-    measure(corpus, search, query)
+            allowed = corpus.signatures[panel * LANES + lane] & search.signature != 0
+            allowed &= corpus.images[panel * LANES + lane] != search.own_image
+            keys[lane] = key_if(key_of(scores[lane], first + lane), allowed)
+            best[lane] = max(best[lane], keys[lane])
+        memcpy(search.keys + first, keys, sizeof(keys))
+        search.panels[search.n_waiting] = panel
+        search.patiences[search.n_waiting] = search.patience_used
+        search.n_waiting += 1
+    for lane in range(LANES):
+        search.leaders[lane] = max(search.leaders[lane], best[lane])
+    highest[0] = largest_below(best, LANES, INT32_MAX)
 
 
 cdef wide_void scan_pool(
@@ -209,30 +270,35 @@ cdef wide_void scan_pool(
 ) noexcept nogil:
     """Scan cells from the nearest outwards, until they are both far and unrewarding."""
     cdef i32 first = corpus.first_cell[pool], n_cells = corpus.first_cell[pool + 1] - first
-    cdef i32 turn, key = INT32_MAX, nearest = 0, idle = 0
-    cdef i64 n_changes
+    cdef i32 turn, _, highest, key = INT32_MAX, nearest = 0, idle = 0
+    cdef i32 rival = NO_KEY  # the key that stands in for the farthest neighbour
     cdef f32 gap
     search.patience_used = 0
     if n_cells == 1:
-        scan_cell(corpus, search, query, first)
+        scan_cell(corpus, search, query, first, &highest)
         return
     cdef const i8* centres = corpus.centres + corpus.first_centre_panel[pool] * query.panel_bytes
-    cdef i32 n_keys = score_centres(query, centres, n_cells, keys)
+    score_centres(query, centres, n_cells, keys)
     for turn in range(n_cells):
-        key = largest_below(keys, n_keys, key)
+        key = largest_below(keys, whole_panels(n_cells), key)
         if turn == 0:
             nearest = key >> KEY_SHIFT
         if search.floor == HIGHEST:
             return
-        if search.n_found == search.k:
+        if rival != NO_KEY:
             gap = (nearest - (key >> KEY_SHIFT)) * search.per_score
-            gap /= search.found[search.k - 1].distance
+            gap /= max(bound_of(search, rival), 1e-6)
             search.patience_used = max(search.patience_used, gap * (idle + 1))
             if search.patience_used > search.patience:
-                return
-        n_changes = search.n_changes
-        scan_cell(corpus, search, query, first + (key & KEY_MASK))
-        idle = idle + 1 if search.n_changes == n_changes else 0
+                clear_backlog(corpus, search, query)
+                if search.n_found == search.k:
+                    return
+        scan_cell(corpus, search, query, first + (key & KEY_MASK), &highest)
+        idle += 1
+        if highest > rival:
+            idle, rival = 0, INT32_MAX
+            for _ in range(min(search.k, LANES // 4)):
+                rival = largest_below(search.leaders, LANES, rival)
 
 
 cdef wide_void begin(Search* search, Query* query, const f32* row, f32 code_error) noexcept nogil:
@@ -241,7 +307,9 @@ cdef wide_void begin(Search* search, Query* query, const f32* row, f32 code_erro
     cdef f32 per_dot = 0.5 if query.cosine else 1
     for i in range(query.depth):
         search.normalised[i] = row[i] * query.scale
-    search.n_found, search.n_queued, search.floor = 0, 0, -HIGHEST
+    for i in range(LANES):
+        search.leaders[i] = NO_KEY
+    search.n_found, search.n_waiting, search.floor = 0, 0, -HIGHEST
     search.at_zero = per_dot * (1 + squares) / 2
     search.per_score = per_dot / (query.weight_scale * CODE_SCALE)
     search.slack = 0
@@ -280,10 +348,11 @@ def search_rows(
     cdef f32[::1] normalised = np.empty(descriptors.shape[1], np.float32)
     cdef Search search
     search.k, search.p, search.tightness, search.patience = found.shape[1], p, tightness, patience
-    search.normalised, search.n_changes = &normalised[0], 0
+    search.normalised = &normalised[0]
     cdef Py_ssize_t i, j, image
     with nogil:
         for i in range(chosen.shape[0]):
+            fetch(&query_rows[chosen[min(i + 1, chosen.shape[0] - 1)], 0], query_rows.shape[1])
             search.found = &found[i, 0]
             for j in range(search.k):
                 found[i, j] = Neighbour(-1, -1, 1, 0, 0)
@@ -298,3 +367,4 @@ def search_rows(
                 continue
             for j in range(first_pool[image], first_pool[image + 1]):
                 scan_pool(&corpus, &search, &scratch.query, pools[j], scratch.keys)
+            clear_backlog(&corpus, &search, &scratch.query)

@@ -8,8 +8,8 @@ The exact distance is measured only where the bound is below the farthest neighb
 
 Panels make up *cells*, found by k-means, and cells make up *pools*: the whole corpus, the images
 with one tag, or one image. A query names its pools, and scans the cells of each from the nearest
-outwards. Where it stops is set by an `Effort`, measured on a sample of exact searches. No query
-depends on another, so neither threads nor batches change an answer.
+outwards. Where it stops is set by an `Effort`, measured on a sample of thorough searches. No
+query depends on another, so neither threads nor batches change an answer.
 """
 
 import math
@@ -30,9 +30,11 @@ TagBits = NDArray[np.uint32]
 
 CACHE_LINE = 64
 MIN_CLUSTERED = 1024
-SAMPLE_PER_CELL = 32
-N_ROUNDS = 4
+MIN_CELL = 256
+SAMPLE_PER_CELL = 24
+N_ROUNDS = 3
 MAX_TIGHTNESS = 1.1  # more is only ever asked for by rounding, among near duplicates
+THOROUGH = 3.0  # patience times the share of misses allowed: some ten times what they call for
 
 
 class Pool(NamedTuple):
@@ -59,7 +61,8 @@ class Effort(NamedTuple):
 
     A candidate is measured if its bound is below `tightness` times the distance of the farthest
     neighbour. A pool is left when the next cell's extra distance over the nearest cell, relative to
-    that same distance and times the number of cells since the last find, exceeds `patience`.
+    that distance as the codes put it, and times the number of cells since the last find, exceeds
+    `patience`.
     """
 
     tightness: float = 1.0
@@ -101,10 +104,10 @@ def _refuse_invalid(values: Floats, name: str, cosine: bool) -> None:
 
 
 def cluster(descriptors: Floats, cosine: bool, rows: Ints, seed: int, n_jobs: int | None) -> Pool:
-    """Make a pool of `rows`, in about sqrt(n) cells, by spherical k-means."""
+    """Make a pool of `rows`, in up to sqrt(n) cells, by spherical k-means."""
     if len(rows) < MIN_CLUSTERED:
         return Pool(rows, [len(rows)])
-    n_cells = round(math.sqrt(len(rows)))
+    n_cells = min(round(math.sqrt(len(rows))), len(rows) // MIN_CELL)
 
     def step(members: Ints, centres: Floats) -> tuple[Ints, Floats]:
         codes, _ = _encode_centres(centres, [n_cells])
@@ -168,8 +171,10 @@ class Index:
 
     def calibrate(self, queries: Queries, sample: Ints, k: int, p: int, recall: float) -> Effort:
         """Return the effort that would have found this share of the sample's true neighbours."""
+        misses = 1 - recall
+        thorough = Effort(MAX_TIGHTNESS, THOROUGH / misses)
         parts = thread_map(
-            lambda part: self._find(queries, sample[part], k, p, Effort()),
+            lambda part: self._find(queries, sample[part], k, p, thorough),
             blocks(len(sample), 64),
             self.n_jobs,
         )
@@ -179,7 +184,6 @@ class Index:
         if len(found) < 16:
             return Effort()
         # Most of the allowed misses go to stopping early, which saves the most time.
-        misses = 1 - recall
         tightness = np.quantile(found["bound"] / found["distance"][:, -1:], 1 - 0.25 * misses)
         patience = np.quantile(found["patience"], 1 - 0.75 * misses)
         return Effort(float(np.clip(tightness, 0, MAX_TIGHTNESS)), float(patience))

@@ -8,10 +8,11 @@ from .._cache import Arrays, Folder, cached
 from .._cluster import share, spread
 from .._parallel import blocks, thread_map
 from ..features import Corpus
+from ._similarity import similarities
 from .neighbours import nearest_in_other_images
 
 MAX_NEIGHBOURS = 100
-_BLOCK_EDGES = 2048
+_BLOCK_EDGES = 4096
 _FULL_RECALL_ROWS = 300_000
 
 
@@ -151,26 +152,13 @@ def _links(collection: tuple, search: tuple) -> Arrays:
 
 def within_weights(corpus: Corpus, linking: Linking, n_jobs: int | None = -1) -> np.ndarray:
     """Return the weight of each edge within an image under each metric, (K, E)."""
-    layout = corpus.layout
+    layout, pairs = corpus.layout, np.ascontiguousarray(corpus.edges, np.int32)
     weights = np.empty((len(layout.distances), len(corpus.edges)), np.float32)
 
     def weigh(edges: slice) -> None:
         for row, (metric, distance) in zip(weights, layout.distances.items(), strict=True):
             block = corpus.descriptors[:, slice(*layout.blocks[metric])]
-            first, second = block[corpus.edges[edges].T]
-            row[edges] = _similarities(first, second, distance)
+            similarities(block, pairs[edges], distance == "cosine", row[edges])
 
     thread_map(weigh, blocks(len(corpus.edges), _BLOCK_EDGES), n_jobs)
     return weights * weights * weights * corpus.lengths if linking.sharpened else weights
-
-
-def _similarities(first: np.ndarray, second: np.ndarray, distance: str) -> np.ndarray:
-    """Return 1 - D for pairs of rows; histograms come as their square roots."""
-    if distance == "chi2":
-        first *= first
-        second *= second
-        return 2 * np.einsum("ed,ed->e", first, second / (first + second + 1e-12))
-    squares = np.einsum("ed,ed->e", first, first) * np.einsum("ed,ed->e", second, second)
-    return np.maximum(
-        0.5 + 0.5 * np.einsum("ed,ed->e", first, second) / np.sqrt(squares + 1e-20), 0
-    )

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from .._types cimport i32
+from cython cimport floating
+from libc.math cimport frexp, ldexp
+
+from .._types cimport i32, i64
+
+cdef enum:
+    PRECISION = 59  # all weights add up to less than 2 ** PRECISION, so that no gain overflows
 
 
 def build_arcs(const i32[:, ::1] edges, Py_ssize_t n_nodes):
@@ -66,3 +72,23 @@ def build_arcs(const i32[:, ::1] edges, Py_ssize_t n_nodes):
             if slot[e] >= 0:
                 slot[e] = pairs[higher[slot[e]]]
     return first_array, head_array, sister_array, slot_array
+
+
+def weigh_arcs(const i32[::1] sister, const i32[::1] slot, const floating[::1] weights):
+    """Return half the weight of each arc as an integer, and what weights were multiplied by."""
+    cdef i64[::1] half_weight = np.zeros(sister.shape[0], np.int64)
+    cdef Py_ssize_t e
+    cdef i32 arc
+    cdef int exponent
+    cdef double scale, total = 1e-280
+    with nogil:
+        for e in range(slot.shape[0]):
+            total += weights[e] if slot[e] >= 0 else 0
+        frexp(total, &exponent)
+        scale = ldexp(1, PRECISION - exponent)  # a power of two keeps integers exact
+        for e in range(slot.shape[0]):
+            arc = slot[e]
+            if arc >= 0:
+                half_weight[arc] += <i64> (weights[e] * scale / 2)
+                half_weight[sister[arc]] = half_weight[arc]
+    return half_weight.base, scale

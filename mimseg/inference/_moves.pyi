@@ -2,9 +2,14 @@ import numpy as np
 
 class Solver:
     def __init__(
-        self, first: np.ndarray, head: np.ndarray, sister: np.ndarray, n_labels: int
+        self,
+        first: np.ndarray,
+        head: np.ndarray,
+        sister: np.ndarray,
+        half_weight: np.ndarray,
+        scale: float,
+        n_labels: int,
     ) -> None: ...
-    def set_weights(self, slot: np.ndarray, weights: np.ndarray) -> None: ...
     def set_costs(
         self, indptr: np.ndarray, indices: np.ndarray, costs: np.ndarray, start: np.ndarray | None
     ) -> None: ...

@@ -9,7 +9,6 @@ around nodes that have changed, and is skipped if there are none.
 import numpy as np
 
 from cython cimport floating
-from libc.math cimport frexp, ldexp
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
@@ -17,7 +16,6 @@ from .._types cimport i32, i64, u8
 from ._maxflow cimport FIXED, FREE, Link, Network, capacity, cut
 
 cdef enum:
-    PRECISION = 59  # all weights add up to less than 2 ** PRECISION, so that no gain overflows
     MAX_HEIGHT = 16
 
 cdef struct Member:  # a node and a label that it may take
@@ -38,7 +36,7 @@ cdef struct Label:
 
 
 cdef class Solver:
-    """The working memory of one minimisation. Call `set_weights`, `set_costs`, then `run`."""
+    """The working memory of one minimisation. Call `set_costs`, then `run`."""
 
     cdef Network net
     cdef list arrays
@@ -49,9 +47,18 @@ cdef class Solver:
     cdef i32* changed  # per node: the last move that changed it or a neighbour
     cdef i32 move, last_change
 
-    def __init__(self, const i32[::1] first, const i32[::1] head, const i32[::1] sister, n_labels):
+    def __init__(
+        self,
+        const i32[::1] first,
+        const i32[::1] head,
+        const i32[::1] sister,
+        const i64[::1] half_weight,
+        double scale,
+        n_labels,
+    ):
         self.n_nodes, self.n_arcs, self.n_labels = first.shape[0] - 1, head.shape[0], n_labels
-        self.arrays = [first, head, sister]
+        self.arrays = [first, head, sister, half_weight]
+        self.net.half_weight, self.scale = &half_weight[0], scale
         self.net.first, self.net.head, self.net.sister = &first[0], &head[0], &sister[0]
         self.net.flow = <i64*> self.zeros(self.n_arcs, sizeof(i64))
         self.net.state = <i32*> self.zeros(self.n_nodes, sizeof(i32))
@@ -72,25 +79,6 @@ cdef class Solver:
         cdef u8[::1] array = np.zeros((count + 1) * size, np.uint8)
         self.arrays.append(array)
         return &array[0]
-
-    def set_weights(self, const i32[::1] slot, const floating[::1] weights):
-        """Put the weights on the arcs, as integers."""
-        cdef i64* half_weight = <i64*> self.zeros(self.n_arcs, sizeof(i64))
-        cdef Py_ssize_t e
-        cdef i32 arc
-        cdef int exponent
-        cdef double total = 1e-280
-        self.net.half_weight = half_weight
-        with nogil:
-            for e in range(slot.shape[0]):
-                total += weights[e] if slot[e] >= 0 else 0
-            frexp(total, &exponent)
-            self.scale = ldexp(1, PRECISION - exponent)  # a power of two keeps integers exact
-            for e in range(slot.shape[0]):
-                arc = slot[e]
-                if arc >= 0:
-                    half_weight[arc] += <i64> (weights[e] * self.scale / 2)
-                    half_weight[self.net.sister[arc]] = half_weight[arc]
 
     def set_costs(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _pygco
-from ._arcs import build_arcs
+from ._arcs import build_arcs, weigh_arcs
 from ._moves import Solver
 
 SOLVERS = ("native", "pygco")
@@ -16,8 +16,8 @@ SOLVERS = ("native", "pygco")
 class Expansion:
     """Alpha-expansion on one graph, for costs and weights that change from call to call.
 
-    Calls share nothing that they write: they may come from several threads at once, and a result
-    depends on its arguments alone. The native solver holds nothing of size nodes x labels.
+    Calls may come from several threads at once, and a result depends on its arguments alone. The
+    native solver holds nothing of size nodes x labels.
 
     Parameters
     ----------
@@ -39,6 +39,7 @@ class Expansion:
         self.n_nodes = len(self._indptr) - 1
         self.n_labels = int(self._indices.max(initial=0)) + 1
         self._edges = _checks.check_edges(edges, self.n_nodes)
+        self._weighed: tuple[np.ndarray, tuple[np.ndarray, float]] | None = None
 
     @cached_property
     def _arcs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -81,9 +82,7 @@ class Expansion:
             unary = np.full((self.n_nodes, self.n_labels), np.inf)
             unary[self._per_entry(np.arange(self.n_nodes)), self._indices] = costs
             return _pygco.minimise(unary, self._edges, weights, start, max_sweeps)
-        first, head, sister, slot = self._arcs
-        solver = Solver(first, head, sister, self.n_labels)
-        solver.set_weights(slot, weights)
+        solver = Solver(*self._arcs[:3], *self._weigh(weights), self.n_labels)
         solver.set_costs(self._indptr, self._indices, costs, start)
         return solver.run(min(max_sweeps or _checks.MAX_SIZE, _checks.MAX_SIZE))
 
@@ -95,6 +94,13 @@ class Expansion:
         ends = labels.take(self._edges)
         pairwise = (weights * (ends[:, 0] != ends[:, 1])).sum(dtype=np.float64)
         return float(self._paid(costs, labels).sum() + pairwise)
+
+    def _weigh(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """Put the weights on the arcs, unless they are those of the last call."""
+        last = self._weighed
+        if last is None or not np.array_equal(last[0], weights):
+            last = self._weighed = weights.copy(), weigh_arcs(*self._arcs[2:], weights)
+        return last[1]
 
     def _per_entry(self, per_node: np.ndarray) -> np.ndarray:
         return np.repeat(per_node, np.diff(self._indptr))

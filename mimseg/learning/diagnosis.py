@@ -14,6 +14,7 @@ from ..graph import nearest_in_other_images
 from .supervision import Supervision
 
 _SAMPLED_IMAGES, _SAMPLED_ROWS = 300, 6000
+_COMPONENTS = 48
 _BORDER = 0.42  # distance from the centre, as a share of the sides
 _UNTAGGED_PHOTOS = 0.1  # fewer are more likely an oversight
 # The rate of strange matches that tells of background: where most photos have a single tag, and
@@ -44,21 +45,34 @@ def strange_matches(
     rows = np.sort(rng.permutation(corpus.rows(images))[:_SAMPLED_ROWS])
     own = np.searchsorted(images, corpus.image_of[rows])
     offsets = np.searchsorted(own, np.arange(len(images) + 1))
-    local, n_shape = (
-        corpus.descriptors[rows, : corpus.layout.n_local],
+    standard, n_shape = (
+        Linear.zeros(corpus, corpus.layout.n_local, 1),
         corpus.layout.blocks["shape"][1],
     )
-    standard = Linear.zeros(corpus, corpus.layout.n_local, 1)
-    looks = ((local - standard.mean) * standard.scale)[:, n_shape:]
+    looks = corpus.descriptors[rows, n_shape : corpus.layout.n_local]
+    looks -= standard.mean[n_shape:]
+    looks *= standard.scale[n_shape:]
     with serial_blas():
-        looks = Projection.fit(looks[::2], 48, whiten=0.25)(looks)
+        looks = _principal(looks)
     nearest, _ = nearest_in_other_images(
         looks, offsets, None, 3, 1, "cosine", rng, n_jobs, recall=0.8
     )
-    weights = (corpus.areas[rows] * (local[:, 2] > _BORDER))[:, None] * (nearest >= 0)
+    weights = (corpus.areas[rows] * (corpus.descriptors[rows, 2] > _BORDER))[:, None] * (
+        nearest >= 0
+    )
     chance = strangers.sum(axis=1, keepdims=True)[own] / (len(images) - 1)
     strange = strangers[own[:, None], own[nearest]]
     return float((weights * strange).sum() / ((weights * chance).sum() + 1e-9))
+
+
+def _principal(points: np.ndarray) -> np.ndarray:
+    """Project onto principal components, found within a subspace from the power method."""
+    sample = points[::2]
+    basis = sample[:: len(sample) // (2 * _COMPONENTS) + 1].T
+    for _ in range(2):
+        basis = np.linalg.qr(sample.T @ (sample @ basis)).Q
+    reduced = points @ basis
+    return Projection.fit(reduced[::2], _COMPONENTS, whiten=0.25)(reduced)
 
 
 def needs_background(

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from .._parallel import blocks, thread_map
 from .._ragged import starts
+from .._rounding import to_bytes
 from ..appearance import Appearance, TagModel, TagPrior
 from ..features import Corpus
 from ..graph import nearest_in_retrieved, within_weights
@@ -82,7 +83,7 @@ class Reference:
         def keep(metric: str) -> np.ndarray:
             pieces = [rows[some] for some in blocks(len(rows), 2048)]
             return np.concatenate(
-                [_bytes(layout.vectors(corpus.descriptors, metric, p)) for p in pieces]
+                [to_bytes(layout.vectors(corpus.descriptors, metric, p)) for p in pieces]
             )
 
         vectors = dict(
@@ -119,12 +120,6 @@ class Reference:
             similarities[m] = 2 * self.scales[m, 1] * (1 - distances)
         within = self.scales[:, :1] * within_weights(corpus, linking, n_jobs)
         return Evidence(costs, within, nearest, similarities)
-
-
-def _bytes(vectors: np.ndarray) -> np.ndarray:
-    """Round rows to int8, in place; neither distance depends on their scale."""
-    vectors *= 127 / (np.abs(vectors).max(axis=1, keepdims=True) + 1e-30)
-    return np.rint(vectors, out=vectors).astype(np.int8)
 
 
 @dataclass

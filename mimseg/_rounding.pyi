@@ -1,0 +1,3 @@
+import numpy as np
+
+def to_bytes(vectors: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,3 @@
+import numpy as np
+
+def similarities(rows: np.ndarray, edges: np.ndarray, cosine: bool, out: np.ndarray) -> None: ...
