@@ -1,7 +1,10 @@
-"""Chunks of described photos to one corpus."""
+"""Described photos to chunks of arrays, which can be cached or sent, and those to a corpus."""
 
 import json
+import math
 import tempfile
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +12,57 @@ import numpy as np
 from .._cache import Arrays, Folder
 from .._parallel import blocks, thread_map
 from .._ragged import starts
+from . import _cells
 from .corpus import Corpus, Layout
 from .packing import PackedRuns
+from .regions import Regions
 
 MAPPED_BYTES = 1_600_000_000  # larger descriptors live in a file
 _COPIED_AT_ONCE = 1024
 
+Room = Callable[[str, tuple[int, ...], int], np.ndarray]  # as `Collector.room`
 
-def check_alike(layouts: list) -> None:
-    """Raise a ValueError unless all the layouts are equal."""
-    if any(layout != layouts[0] for layout in layouts):
-        raise ValueError("Features and metrics must give every photo descriptors of one length.")
+
+def graph_arrays(regions: Regions) -> Arrays:
+    """Return one photo's part of the small arrays of a chunk."""
+    packed, n = PackedRuns.of(regions.runs), len(regions)
+    sizes = n, len(regions.edges), len(packed.data), packed.itemsize, *packed.shape
+    return {
+        "sizes": np.array([sizes]),
+        "areas": regions.areas,
+        "edges": regions.edges,
+        "lengths": (regions.lengths * (n / math.prod(packed.shape)) ** 0.5).astype(np.float32),
+        "maps": np.frombuffer(packed.data, np.uint8),
+    }
+
+
+class Rows:
+    """The large arrays of a chunk whose photos have these `sizes`, in superpixels.
+
+    They are placed in `room`, or else in new memory, once the first photo shows their widths.
+    """
+
+    def __init__(self, sizes: list[int], room: Room | None) -> None:
+        self.arrays: Arrays = {}
+        self._offsets, self._room, self._lock = starts(sizes), room, threading.Lock()
+
+    def write(self, photo: int, layout: Layout, columns: list, whole: np.ndarray) -> None:
+        """Store one photo's (n, d) blocks and its descriptor as a whole, from any thread."""
+        with self._lock:
+            if not self.arrays:
+                self._layout = layout
+                self._place("descriptors", self._offsets[-1], sum(b.shape[1] for b in columns))
+                self._place("whole", len(self._offsets) - 1, len(whole))
+                self.arrays["layout"] = np.frombuffer(json.dumps(vars(layout)).encode(), np.uint8)
+        _check_alike(layout, self._layout)
+        _cells.join(columns, self.arrays["descriptors"][slice(*self._offsets[photo : photo + 2])])
+        self.arrays["whole"][photo] = whole
+
+    def _place(self, name: str, *shape: int) -> None:
+        n_photos = len(self._offsets) - 1
+        self.arrays[name] = (
+            self._room(name, shape, n_photos) if self._room else np.empty(shape, np.float32)
+        )
 
 
 class Collector:
@@ -36,7 +79,7 @@ class Collector:
         """Return the rows of a large array that the next chunk, of `n_photos`, is to fill."""
         array, first = self._large[name], self._filled[name]
         if first:
-            check_alike([array.shape[1], shape[1]])
+            _check_alike(array.shape[1], shape[1])
         if (stop := first + shape[0]) > len(array):  # room that is never written costs no memory
             done = (sum(len(chunk["sizes"]) for chunk in self._chunks) + n_photos) / self._n_photos
             self._large[name] = self._allocate(round(1.2 * stop / done) + 1, shape[1])
@@ -46,7 +89,8 @@ class Collector:
 
     def add(self, chunk: Arrays) -> None:
         """Take the next chunk; what it has already written to its `room` is not copied."""
-        check_alike([other["layout"].tobytes() for other in (chunk, *self._chunks[:1])])
+        if self._chunks:
+            _check_alike(chunk["layout"].tobytes(), self._chunks[0]["layout"].tobytes())
         for name in self._large:
             room = self.room(name, chunk[name].shape, len(chunk["sizes"]))
             if not np.may_share_memory(room, chunk[name]):
@@ -90,3 +134,8 @@ class Collector:
             self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:  # gone when the array is
             return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, depth)))
+
+
+def _check_alike(layout: object, other: object) -> None:
+    if layout != other:
+        raise ValueError("Features and metrics must give every photo descriptors of one length.")

@@ -1,7 +1,5 @@
 """Photos to a corpus, a chunk at a time."""
 
-import json
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -13,13 +11,11 @@ from .._cache import Arrays, Folder, cached
 from .._cluster import share, spread
 from .._parallel import blocks, thread_map
 from .._progress import progress
-from .._ragged import starts
 from ..io.masks import resize_mask
 from ..superpixels import relabel, slic
-from . import _cells
-from .collecting import Collector, check_alike
+from ..superpixels.regions import Runs
+from .collecting import Collector, Room, Rows, graph_arrays
 from .corpus import Corpus, Layout
-from .packing import PackedRuns
 from .regions import Regions
 
 MAX_SUPERPIXELS = 20_000
@@ -28,7 +24,6 @@ _APART = 8  # photos between those described at once, lest two threads clear the
 
 Segmenter = Callable[[np.ndarray], np.ndarray]
 Chunk = tuple[list[np.ndarray], list[np.ndarray] | None]
-Room = Callable[[str, tuple[int, ...], int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -121,10 +116,6 @@ def describe(
     return collector.corpus()
 
 
-def _new_room(name: str, shape: tuple[int, ...], n_photos: int) -> np.ndarray:
-    return np.empty(shape, np.float32)
-
-
 @dataclass
 class _Job:
     extractor: Extractor
@@ -132,7 +123,7 @@ class _Job:
     metrics: list[Metric]
     cache_dir: Folder
     n_jobs: int | None
-    room: Room = _new_room
+    room: Room | None = None
 
     def run(self, chunk: Chunk) -> Arrays:
         # A feature map has a cache of its own, and what a callable does cannot be hashed.
@@ -145,44 +136,21 @@ class _Job:
         )
 
     def _all(self, photos: list[np.ndarray], maps: Sequence[np.ndarray | None] | None) -> Arrays:
-        labels: Sequence[np.ndarray | None] = maps or [None for _ in photos]
-        pairs = zip(photos, labels, strict=True)
-        cuts = thread_map(lambda pair: self._cut(*pair), pairs, self.n_jobs)
-        regions, parts = zip(*cuts, strict=True)
-        given, offsets = self.extractor.inputs(photos), starts([len(each) for each in regions])
-        large: Arrays = {}
-        layouts: list[Layout] = []
-        lock = threading.Lock()
+        """Cut all the photos first, so that descriptors can go straight to their rows."""
+        pairs = zip(photos, maps or [None for _ in photos], strict=True)
+        cuts = thread_map(lambda pair: Runs.of(self._segment(*pair)), pairs, self.n_jobs)
+        given = self.extractor.inputs(photos)
+        rows = Rows([runs.n_regions for runs in cuts], self.room)
 
-        def fill(i: int) -> None:
-            layout, columns, whole = self._describe(photos[i], regions[i], given[i])
-            with lock:  # only now are the widths known
-                if not layouts:
-                    shape = offsets[-1], sum(block.shape[1] for block in columns)
-                    large["descriptors"] = self.room("descriptors", shape, len(photos))
-                    large["whole"] = self.room("whole", (len(photos), len(whole)), len(photos))
-                    layouts.append(layout)
-            check_alike([layouts[0], layout])
-            _cells.join(columns, large["descriptors"][offsets[i] : offsets[i + 1]])
-            large["whole"][i] = whole
+        def one(i: int) -> tuple[int, Arrays]:
+            regions = Regions(cuts[i])
+            rows.write(i, *self._describe(photos[i], regions, given[i]))
+            return i, graph_arrays(regions)
 
-        thread_map(fill, sorted(range(len(photos)), key=lambda i: i % _APART), self.n_jobs)
-        small = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        layout = np.frombuffer(json.dumps(vars(layouts[0])).encode(), np.uint8)
-        return large | small | {"layout": layout}
-
-    def _cut(self, photo: np.ndarray, labels: np.ndarray | None) -> tuple[Regions, Arrays]:
-        labels = self._segment(photo, labels)
-        regions = Regions(labels)
-        packed, n = PackedRuns.of(regions.runs), len(regions)
-        sizes = n, len(regions.edges), len(packed.data), packed.itemsize, *packed.shape
-        return regions, {
-            "sizes": np.array([sizes]),
-            "areas": regions.areas,
-            "edges": regions.edges,
-            "lengths": (regions.lengths * (n / labels.size) ** 0.5).astype(np.float32),
-            "maps": np.frombuffer(packed.data, np.uint8),
-        }
+        order = sorted(range(len(photos)), key=lambda i: i % _APART)
+        graphs = dict(thread_map(one, order, self.n_jobs))
+        joined = {k: np.concatenate([graphs[i][k] for i in sorted(graphs)]) for k in graphs[0]}
+        return rows.arrays | joined
 
     def _describe(
         self, photo: np.ndarray, regions: Regions, given: np.ndarray

@@ -1,5 +1,6 @@
 """The superpixels of one photo, and what can be pooled over them."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ class Regions:
 
     Parameters
     ----------
-    labels : (H, W) int32
+    labels : (H, W) int32, or Runs
         Superpixels numbered 0..n-1, none of them empty.
 
     Attributes
@@ -26,11 +27,11 @@ class Regions:
         Shares of the photo.
     """
 
-    def __init__(self, labels: np.ndarray) -> None:
-        self.runs = Runs.of(labels)
+    def __init__(self, labels: np.ndarray | Runs) -> None:
+        self.runs = labels if isinstance(labels, Runs) else Runs.of(labels)
         self.edges, self.lengths = self.runs.adjacency()
         self._geometry = self.runs.geometry()
-        self.areas = (self._geometry.areas / labels.size).astype(np.float32)
+        self.areas = (self._geometry.areas / math.prod(self.runs.shape)).astype(np.float32)
         self._overlaps: dict[tuple[int, ...], _cells.Overlaps] = {}
 
     def __len__(self) -> int:
