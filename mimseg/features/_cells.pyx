@@ -8,158 +8,138 @@ from libc.string cimport memcpy, memset
 from mimseg._types cimport f32, i32, wide_void
 from mimseg.features._powers cimport add_powers
 
-ctypedef struct Overlap:
-    i32 cell
-    i32 region
-    f32 pixels
-
 ctypedef struct Step:  # what the runs of one region do within one cell
     i32 opened  # those that start there, less those that end
     i32 pixels  # to add to a whole width for each that is still open
+
+ctypedef struct Span:  # how far one region reaches along a row of cells; zeros if it is not there
+    i32 leftwards  # from the right edge
+    i32 rightwards
 
 
 cdef class Overlaps:
     """The pixels that each cell of a grid shares with each region of a label map.
 
-    The map is given as `Runs`, and the grid is nowhere finer. Cell (r, c) starts at pixel
-    ``(r * height // rows, c * width // columns)``.
+    The map is given as `Runs` and the `edges` between its regions, and the grid is nowhere finer.
+    Cell (r, c) starts at pixel ``(r * height // rows, c * width // columns)``.
     """
 
-    cdef i32[:, ::1] memory
-    cdef f32[::1] areas
-    cdef Overlap* entries
-    cdef Py_ssize_t n_entries, n_cells
-
-    def __init__(self, runs, Py_ssize_t rows, Py_ssize_t columns):
+    def __init__(self, runs, edges, Py_ssize_t rows, Py_ssize_t columns):
         cdef const i32[::1] ends = runs.ends, values = runs.values
         cdef Py_ssize_t height = runs.shape[0], width = runs.shape[1], n = runs.n_regions
         if not (0 < rows <= height and 0 < columns <= width):
             raise ValueError("The grid must have cells, and no more than the map has pixels.")
         # Each row of pixels is cut at the end of each cell and of each run.
-        self.memory = np.empty((height * columns + ends.shape[0] + 1, 3), np.int32)
-        self.entries, self.n_cells = <Overlap*>&self.memory[0, 0], rows * columns
-        self.areas = np.zeros(n, np.float32)
-        cdef i32[:, :, ::1] steps = np.empty((n, columns + 1, 2), np.int32)
-        cdef i32[:, ::1] spans = np.zeros((n, 2), np.int32)  # reach leftwards and rightwards
-        cdef i32[::1] met = np.empty(n + 1, np.int32)
-        cdef i32[::1] xs = np.empty(columns + 2, np.int32)
-        cdef i32[::1] column_of = np.empty(width + 1, np.int32)
-        cdef Py_ssize_t row, column, x, k, n_met, run = 0, y = 0
-        cdef i32 region, start, end, first, last
-        cdef Step* step
+        cdef i32[:, ::1] memory = np.empty((height * columns + ends.shape[0] + 1, 3), np.int32)
+        self.memory, self.entries = memory.base, <Overlap*>&memory[0, 0]
+        self.n_cells, self.n_regions, self.edges = rows * columns, n, edges
+        self.areas, self.dilated_areas = np.zeros(n, np.float32), np.empty(n, np.float32)
+        cdef i32[::1] scratch = np.empty(n * (2 * columns + 5) + columns + width + 4, np.int32)
+        cdef Py_ssize_t i, side
         with nogil:
-            memset(&steps[0, 0, 0], 0, n * (columns + 1) * sizeof(Step))
-            for column in range(columns + 2):
-                xs[column] = column * width // columns
-            for column in range(columns + 1):
-                for x in range(xs[column], min(xs[column + 1], width + 1)):
-                    column_of[x] = column
-            for row in range(rows):
-                n_met = 0
-                for y in range(row * height // rows, (row + 1) * height // rows):
-                    start = first = 0
-                    while start < width:
-                        region, end = values[run], ends[run] - y * width
-                        step, last = <Step*>&steps[region, 0, 0], column_of[end]
-                        step[first].opened += 1
-                        step[first].pixels -= start - xs[first]
-                        step[last].opened -= 1
-                        step[last].pixels += end - xs[last]
-                        met[n_met] = region
-                        n_met += spans[region, 1] == 0
-                        spans[region, 0] = max(spans[region, 0], columns - first)
-                        spans[region, 1] = max(spans[region, 1], last + 1)
-                        start, first, run = end, last, run + 1
-                for k in range(n_met):
-                    region = met[k]
-                    self._list(
-                        <Step*>&steps[region, 0, 0], &xs[0], columns - spans[region, 0],
-                        spans[region, 1], row * columns, region,
-                    )
-                    spans[region, 0] = spans[region, 1] = 0
-
-    cdef inline void _list(
-        self, Step* steps, const i32* xs, i32 first, i32 stop, i32 row_start, i32 region
-    ) noexcept nogil:
-        """Turn one region's steps along a row of cells into entries, and clear them."""
-        cdef Overlap* entry = self.entries + self.n_entries
-        cdef i32 column, pixels, n_open = 0, total = 0
-        for column in range(first, stop):
-            n_open += steps[column].opened
-            pixels = n_open * (xs[column + 1] - xs[column]) + steps[column].pixels
-            steps[column] = Step(0, 0)
-            entry[0] = Overlap(row_start + column, region, pixels)
-            entry += pixels > 0
-            total += pixels
-        self.n_entries = entry - self.entries
-        self.areas[region] += total
-
-    def histograms(
-        self, const i32[::1] words, Py_ssize_t n_words, const f32[::1] areas,
-        const i32[:, ::1] edges,
-    ):
-        """Return the roots of each region's histogram of words and of its dilation, (2, n, n_words).
-
-        Given are a word per cell, and the regions' `areas` and `edges`.
-        """
-        cdef f32[:, :, ::1] out = np.empty((2, self.areas.shape[0], n_words), np.float32)
-        cdef f32[::1] totals = np.empty(self.areas.shape[0], np.float32)
-        cdef bint valid = words.shape[0] == self.n_cells
-        if valid:
-            with nogil:
-                _histograms(self.entries, self.n_entries, &words[0], self.areas, out[0], &valid)
-                _dilate_and_root(out[0], areas, edges, totals, out[1])
-        if not valid:
-            raise ValueError(f"words must lie in 0..{n_words - 1}, with one for each cell.")
-        return out.base
+            memset(&scratch[0], 0, scratch.shape[0] * sizeof(i32))
+            _find(self, &ends[0], &values[0], height, width, rows, columns, &scratch[0])
+            memcpy(&self.dilated_areas[0], &self.areas[0], n * sizeof(f32))
+            for i in range(self.edges.shape[0]):
+                for side in range(2):
+                    self.dilated_areas[self.edges[i, side]] += self.areas[self.edges[i, 1 - side]]
 
     def moments(self, const f32[:, ::1] values):
         """Return each region's mean and standard deviation, (n, 2, D), given values per cell."""
         if values.shape[0] != self.n_cells:
             raise ValueError("values must have a row for each cell.")
-        cdef f32[:, :, ::1] out = np.empty((self.areas.shape[0], 2, values.shape[1]), np.float32)
+        cdef f32[:, :, ::1] out = np.empty((self.n_regions, 2, values.shape[1]), np.float32)
         with nogil:
-            _moments(
-                self.entries, self.n_entries, &values[0, 0], values.shape[1], self.areas,
-                &out[0, 0, 0],
-            )
+            self.pool_values(&values[0, 0], values.shape[1], &out[0, 0, 0])
         return out.base
 
+    def root_histograms(self, const i32[::1] words, Py_ssize_t n_words):
+        """Return `Regions.root_histograms`, given a word below `n_words` per cell."""
+        if words.shape[0] != self.n_cells:
+            raise ValueError("words must have one for each cell.")
+        cdef f32[:, :, ::1] out = np.empty((2, self.n_regions, n_words), np.float32)
+        with nogil:
+            self.pool_words(&words[0], n_words, &out[0, 0, 0])
+        return out.base
 
-cdef wide_void _histograms(
-    const Overlap* entries, Py_ssize_t n, const i32* words, const f32[::1] areas,
-    f32[:, ::1] out, bint* valid,
+    cdef void pool_values(self, const f32* values, Py_ssize_t depth, f32* out) noexcept nogil:
+        _moments(self, values, depth, out)
+
+    cdef void pool_words(self, const i32* words, Py_ssize_t n_words, f32* out) noexcept nogil:
+        _root_histograms(self, words, n_words, out, out + self.n_regions * n_words)
+
+
+cdef void _find(
+    Overlaps found, const i32* ends, const i32* values, Py_ssize_t height, Py_ssize_t width,
+    Py_ssize_t rows, Py_ssize_t columns, i32* zeros,
 ) noexcept nogil:
-    cdef Py_ssize_t i, word, n_words = out.shape[1]
-    cdef f32* bins = &out[0, 0]
-    cdef f32 scale
-    memset(bins, 0, areas.shape[0] * n_words * sizeof(f32))
-    for i in range(n):
-        word = words[entries[i].cell]
-        if not 0 <= word < n_words:
-            valid[0] = False
-            return
-        bins[entries[i].region * n_words + word] += entries[i].pixels
-    for i in range(areas.shape[0]):
-        scale = 1 / areas[i]
-        for word in range(n_words):
-            bins[i * n_words + word] *= scale
+    """Mark where each run starts and ends, and sum the marks along each row of cells."""
+    cdef Step* steps = <Step*>zeros  # (n_regions, columns + 1)
+    cdef Span* spans = <Span*>(steps + found.n_regions * (columns + 1))
+    cdef i32* met = <i32*>(spans + found.n_regions)  # the regions in this row of cells
+    cdef i32* xs = met + found.n_regions + 1
+    cdef i32* column_of = xs + columns + 2
+    cdef Py_ssize_t row, column, x, y, k, n_met, run = 0
+    cdef i32 region, start, end, first, last
+    cdef Step* step
+    for column in range(columns + 1):
+        xs[column + 1] = (column + 1) * width // columns
+        for x in range(xs[column], min(xs[column + 1], width + 1)):
+            column_of[x] = column
+    for row in range(rows):
+        n_met = 0
+        for y in range(row * height // rows, (row + 1) * height // rows):
+            start = first = 0
+            while start < width:
+                region, end = values[run], ends[run] - y * width
+                step, last = steps + region * (columns + 1), column_of[end]
+                step[first].opened += 1
+                step[first].pixels -= start - xs[first]
+                step[last].opened -= 1
+                step[last].pixels += end - xs[last]
+                met[n_met] = region
+                n_met += spans[region].rightwards == 0
+                spans[region].leftwards = max(spans[region].leftwards, columns - first)
+                spans[region].rightwards = max(spans[region].rightwards, last + 1)
+                start, first, run = end, last, run + 1
+        for k in range(n_met):
+            region = met[k]
+            first, last = columns - spans[region].leftwards, spans[region].rightwards
+            _list(found, steps + region * (columns + 1), xs, first, last, row * columns, region)
+            spans[region] = Span(0, 0)
+
+
+cdef inline void _list(
+    Overlaps found, Step* steps, const i32* xs, i32 first, i32 stop, i32 row_start, i32 region
+) noexcept nogil:
+    """Turn one region's steps along a row of cells into entries, and clear them."""
+    cdef Overlap* entry = found.entries + found.n_entries
+    cdef i32 column, pixels, n_open = 0, total = 0
+    for column in range(first, stop):
+        n_open += steps[column].opened
+        pixels = n_open * (xs[column + 1] - xs[column]) + steps[column].pixels
+        steps[column] = Step(0, 0)
+        entry[0] = Overlap(row_start + column, region, pixels)
+        entry += pixels > 0
+        total += pixels
+    found.n_entries = entry - found.entries
+    found.areas[region] += total
 
 
 cdef wide_void _moments(
-    const Overlap* entries, Py_ssize_t n, const f32* values, Py_ssize_t depth,
-    const f32[::1] areas, f32* out,
+    Overlaps overlaps, const f32* values, Py_ssize_t depth, f32* out
 ) noexcept nogil:
+    cdef const Overlap* entries = overlaps.entries
     cdef Py_ssize_t i, d
     cdef f32 scale, mean
-    memset(out, 0, 2 * areas.shape[0] * depth * sizeof(f32))
-    for i in range(n):  # from the first cell's values, which is as good an origin as any
+    memset(out, 0, 2 * overlaps.n_regions * depth * sizeof(f32))
+    for i in range(overlaps.n_entries):  # the first cell's values are as good an origin as any
         add_powers(
             values + entries[i].cell * depth, values, entries[i].pixels, depth,
             out + 2 * entries[i].region * depth,
         )
-    for i in range(areas.shape[0]):
-        scale = 1 / areas[i]
+    for i in range(overlaps.n_regions):
+        scale = 1 / overlaps.areas[i]
         for d in range(depth):
             mean = out[d] * scale
             out[depth + d] = sqrtf(max(out[depth + d] * scale - mean * mean, <f32>0))
@@ -167,29 +147,25 @@ cdef wide_void _moments(
         out += 2 * depth
 
 
-cdef wide_void _dilate_and_root(
-    f32[:, ::1] values, const f32[::1] areas, const i32[:, ::1] edges, f32[::1] totals,
-    f32[:, ::1] out,
+cdef wide_void _root_histograms(
+    Overlaps overlaps, const i32* words, Py_ssize_t n_words, f32* own, f32* dilated
 ) noexcept nogil:
-    """Average values, by area, over each region and those that touch it; take roots of both."""
-    cdef Py_ssize_t i, side, d, region, other
-    cdef f32 weight
-    for region in range(values.shape[0]):
-        totals[region] = weight = areas[region]
-        for d in range(values.shape[1]):
-            out[region, d] = weight * values[region, d]
-    for i in range(edges.shape[0]):
+    cdef const Overlap* entries = overlaps.entries
+    cdef Py_ssize_t i, side, word, region, other
+    cdef f32 scale, dilated_scale
+    memset(own, 0, overlaps.n_regions * n_words * sizeof(f32))
+    for i in range(overlaps.n_entries):
+        own[entries[i].region * n_words + words[entries[i].cell]] += entries[i].pixels
+    memcpy(dilated, own, overlaps.n_regions * n_words * sizeof(f32))
+    for i in range(overlaps.edges.shape[0]):
         for side in range(2):
-            region, other = edges[i, side], edges[i, 1 - side]
-            weight = areas[other]
-            totals[region] += weight
-            for d in range(values.shape[1]):
-                out[region, d] += weight * values[other, d]
-    for region in range(values.shape[0]):
-        weight = 1 / totals[region]
-        for d in range(values.shape[1]):
-            out[region, d] = sqrtf(weight * out[region, d])
-            values[region, d] = sqrtf(values[region, d])
+            region, other = overlaps.edges[i, side], overlaps.edges[i, 1 - side]
+            for word in range(n_words):
+                dilated[region * n_words + word] += own[other * n_words + word]
+    for region in range(overlaps.n_regions):
+        scale, dilated_scale = 1 / overlaps.areas[region], 1 / overlaps.dilated_areas[region]
+        for i in range(region * n_words, (region + 1) * n_words):
+            own[i], dilated[i] = sqrtf(scale * own[i]), sqrtf(dilated_scale * dilated[i])
 
 
 def shapes(geometry, f32 height, f32 width):

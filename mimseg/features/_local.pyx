@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport sqrtf
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mimseg._types cimport f32, i16, u8, wide_void
 
@@ -20,22 +20,34 @@ cdef f32 SIFT_FLOOR = 16 * 24  # gradient mass below which a window is flat, not
 cdef f32[3] TAPS = [0.02724434, 0.14934501, 0.32341065]
 
 
-def energies(const u8[:, ::1] grey):
-    """Measure each 2 x 2 cell of an (H, W) picture, as (10, H // 2, W // 2).
-
-    Eight planes hold the gradient mass of inner pixels by direction, and two the mean strength of
-    dark and of light spots.
-    """
-    cdef Py_ssize_t y, height = grey.shape[0], width = grey.shape[1]
-    _check_sides(height, width, 2)
+def measure(const u8[:, ::1] grey):
+    """Return the fields of a `Level` for an (H, W) picture."""
+    cdef Py_ssize_t k, height = grey.shape[0], width = grey.shape[1]
+    cdef Py_ssize_t rows = height // 4, columns = width // 4
+    _check_sides(rows, columns, 2)
     cdef u8[:, ::1] padded = np.empty((height + 2, width + 2 + STRIP), np.uint8)
-    cdef f32[:, :, ::1] out = np.empty((KINDS, height // 2, width // 2), np.float32)
+    cdef f32[::1] line = np.empty(width, np.float32), cells = np.empty(rows * columns, np.float32)
+    cdef f32[:, :, ::1] energies = np.empty((KINDS, height // 2, width // 2), np.float32)
+    cdef f32[:, :, ::1] blocks = np.empty((BLOCKS, BLOCKS, BINS), np.float32)
+    cdef f32[:, :, ::1] roots = np.empty((BINS, rows + 3, columns + 3), np.float32)
+    cdef f32[:, ::1] scales = np.empty((rows + 3, columns + 3), np.float32)
     with nogil:
-        for y in range(height + 2):
-            memcpy(&padded[y, 1], &grey[max(y - 1, 1 - y) if y <= height else height - 2, 0], width)
-            padded[y, 0], padded[y, width + 1] = padded[y, 2], padded[y, width - 1]
-        _energies(&padded[1, 1], padded.shape[1], out)
-    return out.base
+        _reflect(grey, padded)
+        _energies(&padded[1, 1], padded.shape[1], energies)
+        for k in range(BINS):
+            _blur(&energies[k, 0, 0], height // 2, width // 2, &line[2], &cells[0])
+            _block_means(&cells[0], rows, columns, &line[0], &blocks[0, 0, k])
+            _pad(&cells[0], rows, columns, 2, &roots[k, 0, 0])
+        _root_windows(&roots[0, 0, 0], (rows + 3) * (columns + 3), columns + 3, &scales[0, 0])
+    return energies.base, blocks.base, roots.base, scales.base
+
+
+cdef void _reflect(const u8[:, ::1] grey, u8[:, ::1] padded) noexcept nogil:
+    """Add a pixel on each side, mirrored about the edge pixel."""
+    cdef Py_ssize_t y, height = grey.shape[0], width = grey.shape[1]
+    for y in range(height + 2):
+        memcpy(&padded[y, 1], &grey[max(y - 1, 1 - y) if y <= height else height - 2, 0], width)
+        padded[y, 0], padded[y, width + 1] = padded[y, 2], padded[y, width - 1]
 
 
 cdef wide_void _energies(const u8* grey, Py_ssize_t stride, f32[:, :, ::1] out) noexcept nogil:
@@ -91,27 +103,10 @@ cdef inline i16 _response(i16 along, i16 across) noexcept nogil:
     return response if response > 0 else <i16>0
 
 
-def smooth_cells(const f32[:, :, ::1] energies):
-    """Blur and halve the eight planes of directions.
-
-    Returns them as (8, rows // 2, columns // 2), and their (4, 4, 8) means over blocks.
-    """
-    cdef Py_ssize_t k, height = energies.shape[1], width = energies.shape[2]
-    cdef Py_ssize_t rows = height // 2, columns = width // 2
-    _check_sides(rows, columns, 1, energies.shape[0] >= BINS)
-    cdef f32[:, :, ::1] cells = np.empty((BINS, rows, columns), np.float32)
-    cdef f32[:, :, ::1] blocks = np.empty((BLOCKS, BLOCKS, BINS), np.float32)
-    cdef f32[::1] line = np.empty(width + 4, np.float32)
-    with nogil:
-        for k in range(BINS):
-            _blur(&energies[k, 0, 0], height, width, &line[2], &cells[k, 0, 0])
-            _block_means(&cells[k, 0, 0], rows, columns, &line[0], &blocks[0, 0, k])
-    return cells.base, blocks.base
-
-
 cdef wide_void _blur(
     const f32* plane, Py_ssize_t height, Py_ssize_t width, f32* line, f32* out
 ) noexcept nogil:
+    """Blur and halve a plane; `line` has room for a row, and two more at each end."""
     cdef Py_ssize_t row, k, x
     cdef const f32* rows[6]
     cdef f32 far = TAPS[0], mid = TAPS[1], near = TAPS[2]
@@ -154,28 +149,12 @@ cdef wide_void _block_means(
             out[(row * BLOCKS + column) * BINS] = total * BLOCKS * BLOCKS / (height * width)
 
 
-def sift_planes(const f32[:, :, ::1] cells):
-    """Prepare (8, rows, columns) cells for RootSIFT over windows of 4 x 4.
-
-    Returns their roots, mirrored to (8, rows + 3, columns + 3), and the scale of the window that
-    starts at each place, (rows + 3, columns + 3).
-    """
-    cdef Py_ssize_t k, rows = cells.shape[1], columns = cells.shape[2]
-    _check_sides(rows, columns, 2, cells.shape[0] == BINS)
-    cdef f32[:, :, ::1] roots = np.empty((BINS, rows + 3, columns + 3), np.float32)
-    cdef f32[:, ::1] scales = np.empty((rows + 3, columns + 3), np.float32)
-    with nogil:
-        for k in range(BINS):
-            _pad(&cells[k, 0, 0], rows, columns, 2, &roots[k, 0, 0])
-        scales[:, :] = 0
-        _root_windows(&roots[0, 0, 0], (rows + 3) * (columns + 3), columns + 3, &scales[0, 0])
-    return roots.base, scales.base
-
-
 cdef wide_void _root_windows(
     f32* planes, Py_ssize_t size, Py_ssize_t stride, f32* mass
 ) noexcept nogil:
+    """Take roots of the planes, and leave in `mass` the scale of each 4 x 4 window."""
     cdef Py_ssize_t k, i
+    memset(mass, 0, size * sizeof(f32))
     for k in range(BINS):
         for i in range(size):
             mass[i] += planes[i]
@@ -188,7 +167,7 @@ cdef wide_void _root_windows(
 
 
 def texture_planes(const f32[:, :, ::1] fine, const f32[:, :, ::1] coarse):
-    """Return the roots of two scales of `energies`, at the coarser: directions, then spots."""
+    """Return the roots of two levels' energies, at the coarser: directions, then spots."""
     cdef Py_ssize_t k, slot, rows = fine.shape[1] // 2, columns = fine.shape[2] // 2
     alike = coarse.shape[1] == rows and coarse.shape[2] == columns
     _check_sides(rows, columns, 1, alike and fine.shape[0] == coarse.shape[0] == KINDS)

@@ -10,13 +10,13 @@ from libc.math cimport INFINITY, copysignf, fabsf, sqrtf
 from libc.string cimport memcpy, memset
 
 from mimseg._types cimport f32, i32, wide_void
+from mimseg.features._cells cimport Overlaps
 from mimseg.features._powers cimport add_powers
 
 cdef enum:
     LANES = 32
     GROUP = 8  # columns of a panel
     MAX_DEPTH = 128
-    MAX_VOCABULARIES = 2
 
 ctypedef f32[LANES] Lanes
 
@@ -34,6 +34,8 @@ ctypedef struct Panels:
     Py_ssize_t n_groups
     Py_ssize_t depth
 
+NO_WORDS = np.empty((0, 0), np.float32)
+
 
 def panels(matrix, bias, fill):
     """Lay out ``points @ matrix + bias`` for the kernels, as (n_groups, 1 + D, 8).
@@ -46,30 +48,39 @@ def panels(matrix, bias, fill):
     return np.ascontiguousarray(padded.reshape(1 + depth, -1, GROUP).swapaxes(0, 1))
 
 
-def encode(
-    const f32[:, :, :, :, :] windows, const f32[:, ::1] scales, const f32[:, :, ::1] projection,
-    vocabularies,
-):
-    """Project the descriptors of a `Grid`, and find their words in each of `vocabularies`.
+def describe(grid, projection, words, fisher_words, f32 length, Overlaps overlaps not None):
+    """Do the work of `Channel.describe` in one stretch without the GIL."""
+    cdef Source source = _source(grid.windows, grid.scales)
+    cdef Panels axes = _panels(projection.panels, source.depth)
+    cdef Py_ssize_t n_axes = projection.axes.shape[1], depth = GROUP * axes.n_groups
+    if depth > MAX_DEPTH:
+        raise ValueError(f"Projected points need a depth of at most {MAX_DEPTH}.")
+    cdef Py_ssize_t n = overlaps.n_cells, n_words = 0
+    if n != grid.windows.shape[0] * source.columns:
+        raise ValueError("The overlaps are those of another grid.")
+    cdef Panels[2] vocabularies = [Panels(NULL, 0, 0), Panels(NULL, 0, 0)]
+    cdef const f32[:, ::1] centres = NO_WORDS, precisions = NO_WORDS
+    if words:
+        vocabularies[0], n_words = _panels(words.panels, n_axes), len(words.centres)
+    if fisher_words:
+        vocabularies[1] = _panels(fisher_words.panels, n_axes)
+        centres, precisions = fisher_words.centres, fisher_words.precisions
 
-    Returns (rows, columns, 8 * n_groups) points and (len(vocabularies), rows, columns) words.
-    """
-    cdef Source source = _source(windows, scales)
-    cdef Panels axes = _panels(projection, source.depth)
-    cdef Panels[MAX_VOCABULARIES] centres
-    cdef Py_ssize_t k, n = len(vocabularies), depth = GROUP * axes.n_groups
-    if axes.depth != source.depth:
-        raise ValueError("The projection needs the depth of the descriptors.")
-    if n > MAX_VOCABULARIES or depth > MAX_DEPTH:
-        raise ValueError("There are too many vocabularies or components.")
-    for k in range(n):
-        centres[k] = _panels(vocabularies[k], depth)
-    shape = windows.shape[0], windows.shape[1]
-    cdef f32[:, :, ::1] points = np.empty((*shape, depth), np.float32)
-    cdef i32[:, :, ::1] words = np.empty((n, *shape), np.int32)
+    cdef f32[:, ::1] points = np.empty((n, depth), np.float32)
+    cdef i32[:, ::1] found = np.empty((2, n), np.int32)
+    cdef i32[::1] counts = np.empty(centres.shape[0], np.int32)
+    cdef f32[:, :, ::1] moments = np.empty((overlaps.n_regions, 2, depth), np.float32)
+    cdef f32[:, :, ::1] roots = np.empty((2, overlaps.n_regions, n_words), np.float32)
+    cdef f32[:, :, ::1] sums = np.empty((centres.shape[0], 2, n_axes), np.float32)
     with nogil:
-        _encode(&source, axes, centres, &points[0, 0, 0], words)
-    return points.base, words.base
+        _encode(&source, axes, vocabularies, &points[0, 0], found)
+        overlaps.pool_values(&points[0, 0], depth, &moments[0, 0, 0])
+        if n_words:
+            overlaps.pool_words(&found[0, 0], n_words, &roots[0, 0, 0])
+        if centres.shape[0]:
+            _residuals(points, &found[1, 0], centres, &sums[0, 0, 0], &counts[0])
+            _standardise(sums, counts, precisions, length)
+    return moments.base[:, :, :n_axes], roots.base, sums.base.ravel()
 
 
 def nearest_words(const f32[:, :, :, :, :] windows, const f32[:, :, ::1] vocabulary):
@@ -110,20 +121,19 @@ cdef Source _source(const f32[:, :, :, :, :] windows, const f32[:, ::1] scales) 
 
 
 cdef Panels _panels(const f32[:, :, ::1] weights, Py_ssize_t depth) except *:
-    if not 1 < weights.shape[1] <= 1 + depth or weights.shape[2] != GROUP:
+    if weights.shape[1] != 1 + depth or weights.shape[2] != GROUP:
         raise ValueError("Points need the depth of what they are compared with.")
     return Panels(&weights[0, 0, 0], weights.shape[0], weights.shape[1] - 1)
 
 
 cdef wide_void _encode(
-    const Source* source, Panels axes, const Panels* centres, f32* points, i32[:, :, ::1] words
+    const Source* source, Panels axes, const Panels* centres, f32* points, i32[:, ::1] words
 ) noexcept nogil:
     cdef Lanes[MAX_DEPTH] tile, projected
     cdef f32[LANES][GROUP] turned
     cdef i32[LANES] found
     cdef Py_ssize_t[LANES] cell_of
     cdef Py_ssize_t block, n, group, i, k, column = 0, cell = 0, depth = GROUP * axes.n_groups
-    cdef i32* out
     for block in range((source.n_places + LANES - 1) // LANES):
         n = _load(source, block * LANES, tile)
         # What lies between rows goes to the next cell, which then overwrites it.
@@ -139,10 +149,10 @@ cdef wide_void _encode(
             for i in range(n):
                 memcpy(points + cell_of[i] * depth + group * GROUP, turned[i], sizeof(turned[i]))
         for k in range(words.shape[0]):
-            _nearest(projected, centres[k], found)
-            out = &words[k, 0, 0]
-            for i in range(n):
-                out[cell_of[i]] = found[i]
+            if centres[k].n_groups:
+                _nearest(projected, centres[k], found)
+                for i in range(n):
+                    words[k, cell_of[i]] = found[i]
 
 
 cdef wide_void _nearest_words(const Source* source, Panels centres, i32* words) noexcept nogil:
@@ -218,37 +228,19 @@ cdef inline void _nearest(const Lanes* tile, Panels centres, i32* words) noexcep
 def residuals(const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres):
     """Sum the offsets of points from their words, and the squares of those, as (K, 2, D).
 
-    Also returns each word's count. Points may have further columns, which are ignored.
+    Also returns each word's count. `words` are from `nearest_words`.
     """
-    cdef f32[:, :, ::1] sums = _room(points, words, centres)
+    if points.shape[0] != words.shape[0] or points.shape[1] != centres.shape[1]:
+        raise ValueError("Each point needs a word, and the depth of the centres.")
+    cdef f32[:, :, ::1] sums = np.empty((centres.shape[0], 2, centres.shape[1]), np.float32)
     cdef i32[::1] counts = np.empty(centres.shape[0], np.int32)
     with nogil:
-        _residuals(points, words, centres, &sums[0, 0, 0], &counts[0])
+        _residuals(points, &words[0], centres, &sums[0, 0, 0], &counts[0])
     return sums.base, counts.base
 
 
-def fisher_vector(
-    const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres,
-    const f32[:, ::1] precisions, f32 length,
-):
-    """Return the signed roots of the standardised `residuals`, as one vector of this length."""
-    cdef f32[:, :, ::1] sums = _room(points, words, centres)
-    cdef i32[::1] counts = np.empty(centres.shape[0], np.int32)
-    with nogil:
-        _residuals(points, words, centres, &sums[0, 0, 0], &counts[0])
-        _standardise(sums, counts, precisions, length)
-    return sums.base.ravel()
-
-
-cdef _room(const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres):
-    if points.shape[0] != words.shape[0] or points.shape[1] < centres.shape[1]:
-        raise ValueError("Each point needs a word, and the depth of the centres.")
-    return np.empty((centres.shape[0], 2, centres.shape[1]), np.float32)
-
-
 cdef wide_void _residuals(
-    const f32[:, ::1] points, const i32[::1] words, const f32[:, ::1] centres, f32* sums,
-    i32* counts,
+    const f32[:, ::1] points, const i32* words, const f32[:, ::1] centres, f32* sums, i32* counts
 ) noexcept nogil:
     cdef Py_ssize_t i, word, depth = centres.shape[1]
     memset(sums, 0, 2 * centres.shape[0] * depth * sizeof(f32))
@@ -262,6 +254,7 @@ cdef wide_void _residuals(
 cdef wide_void _standardise(
     f32[:, :, ::1] sums, const i32[::1] counts, const f32[:, ::1] precisions, f32 length
 ) noexcept nogil:
+    """Turn residuals into a Fisher vector of this length, with signed roots."""
     cdef Py_ssize_t word, d, i, depth = precisions.shape[1], size = 2 * counts.shape[0] * depth
     cdef f32* values = &sums[0, 0, 0]
     cdef f32 precision, total = 1e-24

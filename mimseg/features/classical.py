@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._parallel import thread_map
+from . import _words
 from .extraction import Description
-from .local import local_descriptors
+from .local import Grid, local_descriptors
 from .regions import Regions
 from .vocabulary import Projection, Vocabulary, unit
 
@@ -40,6 +41,25 @@ class Channel:
     projection: Projection
     words: Vocabulary | None
     fisher_words: Vocabulary | None
+
+    def describe(
+        self, grid: Grid, regions: Regions, length: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Project a grid of descriptors to D components, find their words, and pool both.
+
+        Returns
+        -------
+        moments : (n, 2, D) float32
+            Each superpixel's mean and standard deviation.
+        roots : (2, n, K) float32
+            As from `Regions.root_histograms`; empty without `words`.
+        fisher_vector : (2 * K * D,) float32
+            Of the whole grid, scaled to `length`; empty without `fisher_words`.
+        """
+        overlaps = regions.overlaps(*grid.windows.shape[:2])
+        return _words.describe(
+            grid, self.projection, self.words, self.fisher_words, length, overlaps
+        )
 
 
 @dataclass
@@ -97,17 +117,12 @@ class ClassicalFeatures:
         local, context = {"shape": regions.shape()}, {}
         whole = [_GIST_WEIGHT**0.5 * unit(gist)]
         for name, channel in self.channels.items():
-            vocabularies = [each for each in (channel.words, channel.fisher_words) if each]
-            points, words = channel.projection.encode(grids[name], vocabularies)
-            depth = channel.projection.axes.shape[1]
-            mean, spread = regions.moments(points)
-            local[f"mean_{name}"], local[f"spread_{name}"] = mean[:, :depth], spread[:, :depth]
+            length = _RECIPES[name].fisher_weight ** 0.5
+            moments, roots, fisher_vector = channel.describe(grids[name], regions, length)
+            local[f"mean_{name}"], local[f"spread_{name}"] = moments[:, 0], moments[:, 1]
             if channel.words:
-                roots = regions.root_histograms(words[0], len(channel.words.centres))
-                local[name], context[f"dilated_{name}"] = roots
-            if channel.fisher_words:
-                length = _RECIPES[name].fisher_weight ** 0.5
-                whole.append(channel.fisher_words.fisher_vector(points, words[-1], length))
+                local[name], context[f"dilated_{name}"] = roots[0], roots[1]
+            whole.append(fisher_vector)
         bands = np.floor(3 * local["shape"][:, 0]) == np.arange(3)[:, None]
         colours = np.sqrt((bands * regions.areas) @ local["colour"] ** 2).ravel()
         whole.append(_COLOUR_WEIGHT**0.5 * colours)

@@ -41,6 +41,32 @@ class Grid(NamedTuple):
         return points if self.scales is None else points * self.scales[cells][:, None]
 
 
+class Level(NamedTuple):
+    """What is measured at one scale of an (H, W) grey picture.
+
+    Attributes
+    ----------
+    energies : (10, H // 2, W // 2) float32
+        The gradient mass of inner pixels in eight directions, and the mean strength of dark and of
+        light spots.
+    blocks : (4, 4, 8) float32
+        The mean gradient mass in each sixteenth of the picture.
+    roots : (8, H // 4 + 3, W // 4 + 3) float32
+        Of the gradient mass, blurred and halved, and mirrored at the edges.
+    scales : (H // 4 + 3, W // 4 + 3) float32
+        What normalises the 4 x 4 window of `roots` that starts at each place.
+    """
+
+    energies: np.ndarray
+    blocks: np.ndarray
+    roots: np.ndarray
+    scales: np.ndarray
+
+    def sift(self) -> Grid:
+        """Return the RootSIFT at every fourth pixel."""
+        return Grid(Grid.of(self.roots, 4).windows.transpose(0, 1, 3, 4, 2), self.scales)
+
+
 def local_descriptors(image: np.ndarray) -> tuple[dict[str, Grid], np.ndarray]:
     """Describe an (H, W, 3) RGB photo.
 
@@ -57,23 +83,16 @@ def local_descriptors(image: np.ndarray) -> tuple[dict[str, Grid], np.ndarray]:
         image = cv2.resize(image, (max(image.shape[1], _MIN_SIDE), max(image.shape[0], _MIN_SIDE)))
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     half = _halve(grey)
-    energies = [_local.energies(level) for level in (grey, half, _halve(half))]
-    cells, blocks = zip(*map(_local.smooth_cells, energies), strict=True)
+    fine, middle, coarse = (Level(*_local.measure(each)) for each in (grey, half, _halve(half)))
     colour, layout = _local.colour_planes(cv2.cvtColor(_halve(image), cv2.COLOR_RGB2Lab))
     grids = {
         "colour": Grid.of(colour),
-        "texture": Grid.of(_local.texture_planes(*energies[:2])),
-        "sift": dense_sift(cells[0]),
-        "coarse_sift": dense_sift(cells[1]),
+        "texture": Grid.of(_local.texture_planes(fine.energies, middle.energies)),
+        "sift": fine.sift(),
+        "coarse_sift": middle.sift(),
         "colour_layout": Grid.of(layout, 3),
     }
-    return grids, np.sqrt(np.concatenate(blocks, axis=None))
-
-
-def dense_sift(cells: np.ndarray) -> Grid:
-    """Return the RootSIFT of the 4 x 4 window at each of (8, rows, columns) cells."""
-    roots, scales = _local.sift_planes(cells)
-    return Grid(Grid.of(roots, 4).windows.transpose(0, 1, 3, 4, 2), scales)
+    return grids, np.sqrt([fine.blocks, middle.blocks, coarse.blocks]).ravel()
 
 
 def _halve(image: np.ndarray) -> np.ndarray:

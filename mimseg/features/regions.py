@@ -54,19 +54,21 @@ class Regions:
         (2, n, n_words) float32
             Over each superpixel, and over it together with those that touch it.
         """
-        return self._under(*words.shape).histograms(words.ravel(), n_words, self.areas, self.edges)
+        if words.min() < 0 or words.max() >= n_words:
+            raise ValueError(f"words must lie in 0..{n_words - 1}.")
+        return self.overlaps(*words.shape).root_histograms(words.ravel(), n_words)
 
     def moments(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the (n, D) mean and standard deviation of a (rows, columns, D) float32 grid."""
-        out = self._under(*grid.shape[:2]).moments(grid.reshape(-1, grid.shape[2]))
+        out = self.overlaps(*grid.shape[:2]).moments(grid.reshape(-1, grid.shape[2]))
         return out[:, 0], out[:, 1]
 
-    def _under(self, rows: int, columns: int) -> _cells.Overlaps:
+    def overlaps(self, rows: int, columns: int) -> _cells.Overlaps:
         """Lay a grid over the photo. Where it is the finer, pixels are repeated to match it."""
         if (rows, columns) not in self._overlaps:
             runs = self.runs
             if rows > runs.shape[0] or columns > runs.shape[1]:
                 sides = zip(runs.shape, map(max, runs.shape, (rows, columns)), strict=True)
                 runs = Runs.of(self.labels[np.ix_(*(np.arange(n) * old // n for old, n in sides))])
-            self._overlaps[rows, columns] = _cells.Overlaps(runs, rows, columns)
+            self._overlaps[rows, columns] = _cells.Overlaps(runs, self.edges, rows, columns)
         return self._overlaps[rows, columns]

@@ -1,4 +1,4 @@
-"""Visual words, and Fisher vectors over them."""
+"""Principal components and visual words."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,23 +37,9 @@ class Projection:
         projected -= self.mean @ self.axes
         return projected
 
-    def encode(
-        self, grid: Grid, vocabularies: list["Vocabulary"]
-    ) -> tuple[Floats, NDArray[np.int32]]:
-        """Project a grid of descriptors, and find the nearest word of each vocabulary.
-
-        Returns
-        -------
-        points : (rows, columns, size) float32
-            With zeros added, up to a multiple of eight.
-        words : (len(vocabularies), rows, columns) int32
-        """
-        if any(each.centres.shape[1] != self.axes.shape[1] for each in vocabularies):
-            raise ValueError("Words need the depth of the projected points.")
-        return _words.encode(*grid, self._panels, [each.panels for each in vocabularies])
-
     @cached_property
-    def _panels(self) -> Floats:
+    def panels(self) -> Floats:
+        """The axes, laid out for the kernels."""
         return _words.panels(self.axes, -self.mean @ self.axes, 0)
 
 
@@ -91,11 +77,6 @@ class Vocabulary:
     def panels(self) -> Floats:
         """The centres, laid out for the kernels."""
         return _panels(self.centres)
-
-    def fisher_vector(self, points: Floats, words: NDArray[np.int32], length: float = 1) -> Floats:
-        """Turn what `Projection.encode` gave into 2 * K * D moments, scaled to this length."""
-        flat = points.reshape(-1, points.shape[-1])
-        return _words.fisher_vector(flat, words.ravel(), self.centres, self.precisions, length)
 
 
 def _panels(centres: Floats) -> Floats:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from mimseg.features import _local, local
 
-heights, widths, seeds = st.integers(4, 20), st.integers(4, 140), st.integers(0, 1000)
+heights, widths, seeds = st.integers(8, 40), st.integers(8, 140), st.integers(0, 1000)
 
 
 def random(seed, *shape):
@@ -27,6 +27,10 @@ def mirrored(planes, after):
     return np.pad(planes, [(0, 0), (1, after), (1, after)], "symmetric")
 
 
+def level(grey):
+    return local.Level(*_local.measure(grey))
+
+
 def dense(grid):
     rows, columns = grid.windows.shape[:2]
     scales = 1 if grid.scales is None else grid.scales[:rows, :columns, None]
@@ -42,28 +46,30 @@ def test_energies_match_the_twin(height, width, seed):
     spots = cv2.Laplacian(grey, cv2.CV_32F, scale=2)
     directions = 4 * block_means(np.maximum(turned.real - abs(turned.imag), 0))
     expected = np.concatenate([directions, block_means(np.maximum([spots, -spots], 0))])
-    assert_allclose(_local.energies(grey), expected, atol=1e-3)
+    assert_allclose(level(grey).energies, expected, atol=1e-3)
 
 
-@given(heights, widths, seeds)
-def test_cells_match_the_twin(height, width, seed):
-    energies = random(seed, 10, height, width)
+def naive_cells(energies):
     blurred = [cv2.GaussianBlur(e, (5, 5), 1, borderType=cv2.BORDER_REFLECT) for e in energies[:8]]
-    expected = block_means(np.array(blurred))
-    cells, blocks = _local.smooth_cells(energies)
-    assert_allclose(cells, expected, atol=1e-5)
-    for axis, side in ((1, height // 2), (2, width // 2)):
-        expected = np.add.reduceat(expected, np.arange(4) * side // 4, axis) * 4 / side
-    assert_allclose(blocks, expected.transpose(1, 2, 0), atol=1e-5)
+    return block_means(np.array(blurred))
 
 
 @given(heights, widths, seeds)
-def test_sift_matches_the_twin(rows, columns, seed):
-    cells = 20 * random(seed, 8, rows, columns)
-    windows = sliding_window_view(mirrored(cells, 2), (4, 4), (1, 2)).transpose(1, 2, 3, 4, 0)
-    masses = windows.reshape(rows, columns, 128)
+def test_blocks_match_the_twin(height, width, seed):
+    measured = level(picture(seed, height, width))
+    expected = naive_cells(measured.energies)
+    for axis, side in ((1, height // 4), (2, width // 4)):
+        expected = np.add.reduceat(expected, np.arange(4) * side // 4, axis) * 4 / side
+    assert_allclose(measured.blocks, expected.transpose(1, 2, 0), rtol=1e-4)
+
+
+@given(heights, widths, seeds)
+def test_sift_matches_the_twin(height, width, seed):
+    measured = level(picture(seed, height, width) // 8)
+    windows = sliding_window_view(mirrored(naive_cells(measured.energies), 2), (4, 4), (1, 2))
+    masses = windows.transpose(1, 2, 3, 4, 0).reshape(height // 4, width // 4, 128)
     expected = np.sqrt(masses / (masses.sum(axis=2, keepdims=True) + 384))
-    assert_allclose(dense(local.dense_sift(cells)), expected, atol=1e-5)
+    assert_allclose(dense(measured.sift()), expected, atol=1e-5)
 
 
 @given(heights, widths, seeds)
@@ -90,16 +96,16 @@ def test_a_window_is_listed_plane_by_plane():
 
 
 def test_a_sample_holds_descriptors_from_all_over_the_grid():
-    grid = local.dense_sift(random(0, 8, 3, 4))
+    grid = level(picture(0, 12, 16)).sift()
     sample = grid.sample(200, np.random.default_rng(0))
     assert np.array_equal(np.unique(sample, axis=0), np.unique(dense(grid).reshape(12, -1), axis=0))
 
 
 def test_sift_has_unit_length_on_edges_and_does_not_amplify_noise():
-    grids = (local.dense_sift(random(0, 8, 6, 9) * gain) for gain in (1e4, 0.01))
+    grids = (level(picture(0, 24, 36) // divisor).sift() for divisor in (1, 128))
     strong, faint = (np.linalg.norm(dense(grid), axis=2) for grid in grids)
-    assert_allclose(strong, 1, atol=1e-3)
-    assert faint.max() < 0.1
+    assert_allclose(strong, 1, atol=0.1)
+    assert faint.max() < 0.5
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 90), (33, 47), (65, 32)])

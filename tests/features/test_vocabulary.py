@@ -5,16 +5,18 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
+from mimseg.features import Regions
+from mimseg.features.classical import Channel
 from mimseg.features.local import Grid
 from mimseg.features.vocabulary import Projection, Vocabulary, unit
 
 
-def encode(points, vocabulary):
-    """Find the words of (N, D) points as they are."""
+def fisher_vector(points, vocabulary, length=1.0):
+    """Encode (N, D) points as they are."""
     depth = points.shape[1]
     identity = Projection(np.zeros(depth, np.float32), np.eye(depth, dtype=np.float32))
-    projected, [words] = identity.encode(Grid.of(points.T.copy()[:, None]), [vocabulary])
-    return projected[0], words[0]
+    grid, regions = Grid.of(points.T.copy()[:, None]), Regions(np.zeros((1, 1), np.int32))
+    return Channel(identity, None, vocabulary).describe(grid, regions, length)[2]
 
 
 def random_vocabulary(rng, n_words, depth):
@@ -30,8 +32,8 @@ def clouds(draw):
     return rng.standard_normal((n, depth), np.float32), random_vocabulary(rng, n_words, depth)
 
 
-@given(st.data(), st.booleans(), st.integers(0, 2), st.integers(0, 1000))
-def test_a_grid_is_projected_and_given_its_nearest_words(data, scaled, n_vocabularies, seed):
+@given(st.data(), st.booleans(), st.integers(0, 1000))
+def test_a_grid_is_projected_and_given_its_nearest_words(data, scaled, seed):
     rows, columns, n_planes, side, depth = (data.draw(st.integers(1, n)) for n in (6, 40, 8, 4, 50))
     rng = np.random.default_rng(seed)
     planes = rng.random((n_planes, rows + side - 1, columns + side - 1), np.float32)
@@ -40,27 +42,25 @@ def test_a_grid_is_projected_and_given_its_nearest_words(data, scaled, n_vocabul
     descriptors = descriptors * (planes[0, :rows, :columns, None] if scaled else 1)
     size = descriptors.shape[2]
     projection = Projection(rng.random(size, np.float32), rng.random((size, depth), np.float32))
-    vocabularies = [
-        random_vocabulary(rng, rng.integers(1, 40), depth) for _ in range(n_vocabularies)
-    ]
+    channel = Channel(projection, random_vocabulary(rng, rng.integers(1, 40), depth), None)
+    a_region_per_cell = Regions(np.arange(rows * columns).reshape(rows, columns))
 
-    points, words = projection.encode(grid, vocabularies)
-    np.testing.assert_allclose(points[..., :depth], projection(descriptors), atol=1e-3)
-    assert not points[..., depth:].any()
-    for vocabulary, found in zip(vocabularies, words, strict=True):
-        distances = cdist(points[..., :depth].reshape(-1, depth), vocabulary.centres)
-        found = distances[np.arange(rows * columns), found.ravel()]
-        np.testing.assert_allclose(found, distances.min(axis=1), atol=1e-3)
+    moments, (own, _), nothing = channel.describe(grid, a_region_per_cell)
+    points = projection(descriptors.reshape(-1, size))
+    np.testing.assert_allclose(moments[:, 0], points, atol=1e-3)
+    distances = cdist(points, channel.words.centres)
+    np.testing.assert_allclose(distances[own == 1], distances.min(axis=1), atol=1e-3)
+    assert not nothing.size
 
 
 @given(clouds())
 def test_fisher_vectors_match_the_definition(cloud):
     points, vocabulary = cloud
-    (padded, words), moments = encode(points, vocabulary), []
+    words, moments = cdist(points, vocabulary.centres).argmin(axis=1), []
     for word, centre in enumerate(vocabulary.centres):
         offsets = (points[words == word] - centre) * vocabulary.precisions[word].astype(float)
         moments += [offsets.sum(axis=0), (offsets**2 - 1).sum(axis=0) / np.sqrt(2)]
-    moments, vector = np.concatenate(moments), vocabulary.fisher_vector(padded, words)
+    moments, vector = np.concatenate(moments), fisher_vector(points, vocabulary, 3) / 3
     # Squaring undoes the signed root, which would magnify rounding near zero.
     np.testing.assert_allclose(vector * abs(vector), moments / abs(moments).sum(), atol=1e-5)
 
@@ -69,7 +69,7 @@ def test_fisher_vectors_match_the_definition(cloud):
 def test_points_of_the_wrong_depth_are_refused(depth, centre_depth):
     centres = np.ones((2, centre_depth), np.float32)
     with pytest.raises(ValueError, match="depth"):
-        encode(np.ones((5, depth), np.float32), Vocabulary(centres, centres))
+        fisher_vector(np.ones((5, depth), np.float32), Vocabulary(centres, centres))
 
 
 def test_a_vocabulary_needs_a_word():
@@ -88,7 +88,7 @@ def test_centres_move_to_the_clusters():
 def test_fewer_distinct_points_than_words():
     points = np.ones((3, 4), np.float32)
     vocabulary = Vocabulary.fit(points, 8, np.random.default_rng(0))
-    vector = vocabulary.fisher_vector(*encode(points, vocabulary))
+    vector = fisher_vector(points, vocabulary)
     assert np.linalg.norm(vector) == pytest.approx(1)
 
 
