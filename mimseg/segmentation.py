@@ -79,7 +79,7 @@ class Segmentation:
 
 @dataclass(repr=False)
 class Segmentations(Sequence[Segmentation]):
-    """The results for many photos, in a few kilobytes each.
+    """The results for many photos, in about ten kilobytes each.
 
     Attributes
     ----------

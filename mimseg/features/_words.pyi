@@ -5,7 +5,7 @@ from .local import Grid
 from .vocabulary import Projection, Vocabulary
 
 def panels(matrix: np.ndarray, bias: np.ndarray, fill: float) -> np.ndarray: ...
-def describe(
+def pool(
     grid: Grid,
     projection: Projection,
     words: Vocabulary | None,

@@ -48,10 +48,12 @@ def panels(matrix, bias, fill):
     return np.ascontiguousarray(padded.reshape(1 + depth, -1, GROUP).swapaxes(0, 1))
 
 
-def describe(grid, projection, words, fisher_words, f32 length, Overlaps overlaps not None):
-    """Do the work of `Channel.describe` in one stretch without the GIL."""
+def pool(grid, projection, words, fisher_words, f32 length, Overlaps overlaps not None):
+    """Do the work of `Channel.pool` in one stretch without the GIL."""
     cdef Source source = _source(grid.windows, grid.scales)
-    cdef Panels axes = _panels(projection.panels, source.depth)
+    # Held here, since threads that race to a cached property may each replace it.
+    weights = [part and part.panels for part in (projection, words, fisher_words)]
+    cdef Panels axes = _panels(weights[0], source.depth)
     cdef Py_ssize_t n_axes = projection.axes.shape[1], depth = GROUP * axes.n_groups
     if depth > MAX_DEPTH:
         raise ValueError(f"Projected points need a depth of at most {MAX_DEPTH}.")
@@ -61,9 +63,9 @@ def describe(grid, projection, words, fisher_words, f32 length, Overlaps overlap
     cdef Panels[2] vocabularies = [Panels(NULL, 0, 0), Panels(NULL, 0, 0)]
     cdef const f32[:, ::1] centres = NO_WORDS, precisions = NO_WORDS
     if words:
-        vocabularies[0], n_words = _panels(words.panels, n_axes), len(words.centres)
+        vocabularies[0], n_words = _panels(weights[1], n_axes), len(words.centres)
     if fisher_words:
-        vocabularies[1] = _panels(fisher_words.panels, n_axes)
+        vocabularies[1] = _panels(weights[2], n_axes)
         centres, precisions = fisher_words.centres, fisher_words.precisions
 
     cdef f32[:, ::1] points = np.empty((n, depth), np.float32)

@@ -42,7 +42,7 @@ class Channel:
     words: Vocabulary | None
     fisher_words: Vocabulary | None
 
-    def describe(
+    def pool(
         self, grid: Grid, regions: Regions, length: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Project a grid of descriptors to D components, find their words, and pool both.
@@ -57,9 +57,7 @@ class Channel:
             Of the whole grid, scaled to `length`; empty without `fisher_words`.
         """
         overlaps = regions.overlaps(*grid.windows.shape[:2])
-        return _words.describe(
-            grid, self.projection, self.words, self.fisher_words, length, overlaps
-        )
+        return _words.pool(grid, self.projection, self.words, self.fisher_words, length, overlaps)
 
 
 @dataclass
@@ -118,7 +116,7 @@ class ClassicalFeatures:
         whole = [_GIST_WEIGHT**0.5 * unit(gist)]
         for name, channel in self.channels.items():
             length = _RECIPES[name].fisher_weight ** 0.5
-            moments, roots, fisher_vector = channel.describe(grids[name], regions, length)
+            moments, roots, fisher_vector = channel.pool(grids[name], regions, length)
             local[f"mean_{name}"], local[f"spread_{name}"] = moments[:, 0], moments[:, 1]
             if channel.words:
                 local[name], context[f"dilated_{name}"] = roots[0], roots[1]

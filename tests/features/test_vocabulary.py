@@ -16,7 +16,7 @@ def fisher_vector(points, vocabulary, length=1.0):
     depth = points.shape[1]
     identity = Projection(np.zeros(depth, np.float32), np.eye(depth, dtype=np.float32))
     grid, regions = Grid.of(points.T.copy()[:, None]), Regions(np.zeros((1, 1), np.int32))
-    return Channel(identity, None, vocabulary).describe(grid, regions, length)[2]
+    return Channel(identity, None, vocabulary).pool(grid, regions, length)[2]
 
 
 def random_vocabulary(rng, n_words, depth):
@@ -45,7 +45,7 @@ def test_a_grid_is_projected_and_given_its_nearest_words(data, scaled, seed):
     channel = Channel(projection, random_vocabulary(rng, rng.integers(1, 40), depth), None)
     a_region_per_cell = Regions(np.arange(rows * columns).reshape(rows, columns))
 
-    moments, (own, _), nothing = channel.describe(grid, a_region_per_cell)
+    moments, (own, _), nothing = channel.pool(grid, a_region_per_cell)
     points = projection(descriptors.reshape(-1, size))
     np.testing.assert_allclose(moments[:, 0], points, atol=1e-3)
     distances = cdist(points, channel.words.centres)
