@@ -7,7 +7,6 @@ inside each piece, so results are identical for every ``n_jobs``.
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
@@ -43,44 +42,59 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def _mark_worker() -> None:
-    _worker.busy = True
-
-
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
 ) -> list[Result]:
-    """Apply `function` to each item, in order. A call from inside another runs on its thread."""
+    """Apply `function` to each item, in order; the first runs on the caller's thread.
+
+    A call from inside another shares its threads, and takes on those that fall idle.
+    """
     items = list(items)
-    n_cores = 1 if hasattr(_worker, "busy") else ThreadingBackend().effective_n_jobs(n_jobs)
-    n_threads = min(n_cores, len(items))
+    n_threads = ThreadingBackend().effective_n_jobs(n_jobs)
     with serial_blas():
-        if n_threads <= 1:
+        if min(n_threads, len(items)) <= 1:
             return [function(item) for item in items]
         return _in_threads(function, items, n_threads)
 
 
 def _in_threads(function: Callable[[Item], Result], items: list[Item], n: int) -> list[Result]:
     """Let threads help themselves: a future per item would wake the caller, to take the GIL."""
-    waiting = deque(range(len(items)))
+    outer = getattr(_worker, "idle", None)
+    idle = outer or threading.Semaphore(n - 1)  # a thread holds one of these while it works
+    waiting, helpers = deque(range(len(items))), list[threading.Thread]()
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
 
-    def work(_: int) -> None:
+    def work(before_each: Callable[[], None]) -> None:
+        _worker.idle = idle
         with suppress(IndexError):  # from an empty queue
             while True:
                 i = waiting.popleft()
                 try:
+                    before_each()
                     results[i] = function(items[i])
                 except BaseException as error:
                     errors[i] = error
                     waiting.clear()
 
-    with ThreadPoolExecutor(n, initializer=_mark_worker) as pool:
-        try:
-            list(pool.map(work, range(n)))
-        finally:
-            waiting.clear()  # after Ctrl-C, start no more
+    def assist() -> None:
+        work(lambda: None)
+        idle.release()
+
+    def recruit() -> None:
+        while waiting and len(helpers) < n - 1 and idle.acquire(blocking=False):
+            (helper := threading.Thread(target=assist)).start()
+            helpers.append(helper)
+
+    try:
+        work(recruit)
+    finally:
+        waiting.clear()  # after Ctrl-C, start no more
+        _worker.idle = outer
+        idle.release()
+        for helper in helpers:
+            helper.join()
+        idle.acquire()
     if errors:
         raise errors[min(errors)]
     return results

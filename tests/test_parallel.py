@@ -1,3 +1,6 @@
+import threading
+import time
+
 import pytest
 
 from mimseg._parallel import thread_map
@@ -20,3 +23,30 @@ def test_the_first_error_is_raised_and_stops_the_work(n_jobs):
     with pytest.raises(IndexError, match=r"^5$"):
         thread_map(fail, range(500), n_jobs)
     assert len(started) <= 5 + n_jobs
+
+
+def test_the_first_item_runs_on_the_callers_thread():
+    assert thread_map(lambda _: threading.get_ident(), range(9), 3)[0] == threading.get_ident()
+
+
+def test_nested_calls_share_the_threads():
+    room = threading.Semaphore(3)
+
+    def leaf(_):
+        assert room.acquire(blocking=False)
+        time.sleep(0.001)
+        room.release()
+
+    thread_map(lambda n: thread_map(leaf, range(n), 3), [2, 30, 1, 9, 20], 3)
+
+
+@pytest.mark.parametrize("lengths", [(5000, 0), (0, 5000)])
+def test_a_nested_call_takes_on_a_thread_that_falls_idle(lengths):
+    seen = set()
+
+    def leaf(_):
+        seen.add(threading.get_ident())
+        time.sleep(0.001 * (len(seen) < 2))
+
+    thread_map(lambda n: thread_map(leaf, range(n), 2), lengths, 2)
+    assert len(seen) == 2
