@@ -29,7 +29,7 @@ cdef class Descent(Workspace):
         self.gradient, self.momentum, self.variance = [
             aligned_zeros(*self.weights.shape) for _ in range(3)
         ]
-        self.spare = aligned_zeros(len(self.scores) + 1, self.products.pitch)
+        self.spare = aligned_zeros(len(self.scores) + 2, self.products.pitch)
         self.per_class = np.empty(len(self.scores), np.float32)
 
     def run(self, Py_ssize_t n_steps, f32 decay):
@@ -65,7 +65,7 @@ cdef class Descent(Workspace):
         self.loss.differentiate(
             Group(
                 rows, n, self.products.n_classes, self.products.pitch, self.products.scores,
-                &self.spare[1, 0], &self.spare[0, 0], &self.per_class[0], done,
+                &self.spare[2, 0], &self.spare[0, 0], &self.per_class[0], done,
             )
         )
         self.add_gradient(n, &self.gradient[0, 0])

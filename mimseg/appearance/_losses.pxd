@@ -8,7 +8,7 @@ ctypedef struct Group:
     Py_ssize_t pitch  # of scores and spare
     f32* scores  # a row per class
     f32* spare  # as large; this and the next two are working memory
-    f32* per_row
+    f32* per_row  # two rows
     f32* per_class
     f32 done  # the share of the steps
 

@@ -106,7 +106,7 @@ cdef wide_void mix(Group group, const f32* areas, f32 amount, bint backwards) no
 
 
 cdef class Coverage(Loss):
-    """The loss that tags.py describes. A group is the rows of one image, in order.
+    """The loss that tags.py describes. A group is rows of one image, and stands for them all.
 
     `pulls` has, at the allowed labels of each superpixel, the weight of that tag's term; `weights`
     are those of the superpixels' own terms. Between the two shares of the steps in `ramp`, the
@@ -125,11 +125,17 @@ cdef class Coverage(Loss):
         (self.ramp_start, self.ramp_end), (self.first_power, self.last_power) = ramp, powers
 
     cdef void differentiate(self, Group group) noexcept nogil:
-        cdef const f32* areas = &self.areas[group.rows[0]]
+        cdef f32* areas = group.per_row + group.pitch
+        cdef Py_ssize_t i
+        for i in range(group.n_rows):
+            areas[i] = self.areas[group.rows[i]]
+        cdef f32 covered = total(areas, group.n_rows)
+        for i in range(group.n_rows):
+            areas[i] /= covered
         mix(group, areas, -self.centring, False)
         softmax(group)
         self.measure_shares(group)
-        self.subtract_targets(group)
+        self.subtract_targets(group, covered)
         mix(group, areas, -self.centring, True)
 
     cdef void measure_shares(self, Group group) noexcept nogil:
@@ -148,13 +154,13 @@ cdef class Coverage(Loss):
                 group.spare[at] = powf(group.scores[at], power) * self.areas[row]
                 group.per_class[label] += group.spare[at]
 
-    cdef void subtract_targets(self, Group group) noexcept nogil:
+    cdef void subtract_targets(self, Group group, f32 covered) noexcept nogil:
         """Both terms act as a cross-entropy with targets that follow from the probabilities."""
         cdef Py_ssize_t i, entry, label, at, row
-        cdef f32 possible, mass
+        cdef f32 possible, weight, mass
         for i in range(group.n_rows):
             row, possible = group.rows[i], 0
-            mass = self.weights[row]
+            mass = weight = self.weights[row] / covered
             for entry in range(self.indptr[row], self.indptr[row + 1]):
                 label = self.indices[entry]
                 at = label * group.pitch + i
@@ -163,8 +169,6 @@ cdef class Coverage(Loss):
                 mass += group.spare[at]
             for entry in range(self.indptr[row], self.indptr[row + 1]):
                 at = self.indices[entry] * group.pitch + i
-                group.scores[at] -= (
-                    group.scores[at] / possible * self.weights[row] + group.spare[at]
-                ) / mass
+                group.scores[at] -= (group.scores[at] / possible * weight + group.spare[at]) / mass
             group.per_row[i] = mass
         scale_columns(group, group.per_row)

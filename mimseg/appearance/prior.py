@@ -13,7 +13,7 @@ from ..features.vocabulary import unit
 
 _MAX_LANDMARKS = 2000
 _RIDGE = 0.1
-_BLOCK = 256
+_BLOCK = 192
 # Where the calibration starts, and stays if there are too few photos to say otherwise.
 _USUAL_CALIBRATION = np.array([4.0, 1.0, 1.0, -1.0])
 

@@ -11,7 +11,7 @@ from ._losses import CrossEntropy
 from .base import Appearance
 from .linear import Batches, Linear
 
-_BATCH, _GROUP = 256, 64
+_BATCH, _GROUP = 128, 64
 
 
 @dataclass

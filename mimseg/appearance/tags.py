@@ -12,14 +12,15 @@ from scipy import sparse
 from scipy.special import softmax
 
 from .._parallel import blocks
-from .._ragged import starts
+from .._ragged import owners, starts
 from ..features import Corpus
 from ._losses import Coverage
 from .base import at_entries
 from .constraints import Constraints
 from .linear import Batches, Linear
 
-_BATCH_IMAGES = 8
+_BATCH_IMAGES = 4
+_ENOUGH_ROWS = 48  # of an image, for one step
 _BLOCK_IMAGES = 16
 _BACKGROUND_PULL = 4.0
 _DRAWN_WEIGHT = 0.3
@@ -55,7 +56,7 @@ class TagLoss:
     oversampling: float = 0.3
     centring: float = 0.3
     decay: float = 2.0
-    effort: float = 12.0
+    effort: float = 20.0
 
     def fit(
         self,
@@ -68,11 +69,11 @@ class TagLoss:
         tags, sizes = constraints.tags, np.diff(corpus.offsets)
         informative = np.flatnonzero(tags.any(axis=1))
         chances = _rarest_contrasts(tags[informative]) ** -self.oversampling
-        n_steps = max(120, round(self.effort * len(informative) ** 0.5))
+        n_steps = max(200, round(self.effort * len(informative) ** 0.5))
 
         def draw(rng: np.random.Generator) -> Batches:
             images = rng.choice(informative, n_steps * _BATCH_IMAGES, p=chances / chances.sum())
-            return corpus.rows(images), starts(sizes[images])
+            return _thinned(corpus.offsets[images], sizes[images], rng)
 
         start = Linear.zeros(corpus, corpus.layout.n_local, tags.shape[1])
         loss = self._loss(corpus, constraints)
@@ -125,6 +126,17 @@ class TagModel:
         sample = range(0, len(corpus), len(corpus) // 256 + 1)
         means = [softmax(self.scores(corpus, slice(j, j + 1)), 1).mean(axis=0) for j in sample]
         return np.mean(means, axis=0)
+
+
+def _thinned(firsts: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> Batches:
+    """Take evenly spaced rows of each image: more steps on fewer teach more in the same time."""
+    strides = np.maximum(sizes // _ENOUGH_ROWS, 1)
+    skipped = rng.integers(strides)
+    bounds = starts(-(-(sizes - skipped) // strides))
+    image = owners(bounds)
+    return (firsts + skipped)[image] + strides[image] * (
+        np.arange(bounds[-1]) - bounds[image]
+    ), bounds
 
 
 def _rarest_contrasts(tags: np.ndarray) -> np.ndarray:

@@ -1,14 +1,16 @@
 """Learning: fit appearance, minimise the energy, repeat."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._cache import Folder
-from .._parallel import serial_blas
+from .._parallel import thread_map
 from ..appearance import Appearance, Constraints, TagModel, TagPrior
 from ..features import Corpus
 from ..graph import Potentials, link
@@ -61,26 +63,33 @@ class Problem:
     ) -> "Problem":
         """Link the superpixels, unless `potentials` are given; learn the prior and tag model."""
         tags, labels = constraints.tags, constraints.allowed.indices
-        if potentials is None:
-            potentials = link(
-                corpus, _linking_tags(constraints), method.linking, rng, n_jobs, cache_dir
+        for_links, for_prior, for_tags = rng.spawn(3)
+
+        def links() -> Potentials:
+            linked = _linking_tags(constraints)
+            return potentials or link(corpus, linked, method.linking, for_links, n_jobs, cache_dir)
+
+        def prior() -> tuple[TagPrior, np.ndarray]:
+            return TagPrior.fit(
+                corpus.image_descriptors, tags, constraints.complete, for_prior, n_jobs
             )
-        prior, likely = TagPrior.fit(
-            corpus.image_descriptors, tags, constraints.complete, rng, n_jobs
-        )
+
+        def start() -> tuple[TagModel | None, np.ndarray, np.ndarray]:
+            if not (method.tag_loss and tags.any()):
+                return None, np.ones(tags.shape[1], np.float32), np.zeros(len(labels), np.float32)
+            model = method.tag_loss.fit(corpus, constraints, for_tags, n_jobs)
+            frequencies = model.frequencies(corpus)
+            costs = method.training_balance * np.log(frequencies)[labels]
+            return model, frequencies, costs - model.scores_at(corpus, constraints.allowed, n_jobs)
+
+        # The links come first, since only the caller's thread knows of a cluster.
+        stages: list[Callable[[], Any]] = [links, prior, start]
+        linked, (tag_prior, likely), started = thread_map(operator.call, stages, n_jobs)
+        tag_model, frequencies, tag_costs = started
         prior_costs = -method.prior_weight * np.log(np.maximum(likely, tags) + 1e-9)
-        tag_model, tag_costs = None, np.zeros(len(labels), np.float32)
-        frequencies = np.ones(tags.shape[1], np.float32)
-        if method.tag_loss and tags.any():
-            tag_model = method.tag_loss.fit(corpus, constraints, rng, n_jobs)
-            with serial_blas():
-                frequencies = tag_model.frequencies(corpus)
-            tag_costs += method.training_balance * np.log(frequencies)[labels]
-            tag_costs -= tag_model.scores_at(corpus, constraints.allowed, n_jobs)
         prior_costs = prior_costs[corpus.image_of[constraints.rows], labels]
-        seed = int(rng.integers(2**32))
-        learned = prior, tag_model, frequencies, tag_costs, prior_costs
-        return cls(corpus, constraints, method, potentials, *learned, seed)
+        learned = tag_prior, tag_model, frequencies, tag_costs, prior_costs
+        return cls(corpus, constraints, method, linked, *learned, int(rng.integers(2**32)))
 
     def take(self, images: np.ndarray, rng: np.random.Generator, n_jobs: int | None) -> "Problem":
         """Return the problem of these images alone, which has seen no other image's tags."""

@@ -60,7 +60,7 @@ class Method:
 CLASSICAL = Method()
 PRETRAINED = Method(
     tag_loss=TagLoss(
-        power=4, coverage=0.9, rarity=0.25, oversampling=0.5, centring=0.5, decay=4, effort=16
+        power=4, coverage=0.9, rarity=0.25, oversampling=0.5, centring=0.5, decay=4, effort=27
     ),
     linking=Linking(within=2, between=1.5),
     sharpness=3.0,
