@@ -80,7 +80,7 @@ class GMIM(MIM):
             scorer = max(scorers, key=lambda scorer: scorer(alpha)) if models[1:] else scorers[0]
             if self.alpha is None:
                 self.search_ = search(
-                    scorer,
+                    scorer.remembering(self.cache_dir, alpha),
                     len(alpha) - 1,
                     n_candidates,
                     strategy=self.strategy,

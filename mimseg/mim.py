@@ -72,7 +72,7 @@ class MIM(BaseEstimator):
     block_images : int
         A larger collection is labelled in blocks of this many photos, which can run side by side.
     cache_dir : path, optional
-        Where to keep descriptors and neighbours, so that a later or resumed fit need not redo them.
+        Where to keep the results of slow stages, so that a later or resumed fit need not redo them.
     n_jobs : int or None
         The number of threads; -1 uses every core. It does not affect the result.
     random_state : int, RandomState or None

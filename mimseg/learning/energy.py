@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from .._parallel import blocks, thread_map
 from ..inference import Expansion
 from ._beliefs import subtract_support
+
+_PIECES, _PIECE_EDGES = 4, 100_000
 
 
 @dataclass
@@ -27,13 +30,6 @@ class Labelling:
     labels: np.ndarray
     costs: sparse.csr_array
     energy: float
-
-    @classmethod
-    def join(cls, parts: list["Labelling"]) -> "Labelling":
-        """Concatenate the labellings of separate graphs."""
-        labels = np.concatenate([part.labels for part in parts])
-        costs = sparse.vstack([part.costs for part in parts], format="csr")
-        return cls(labels, costs, sum(part.energy for part in parts))
 
     def beliefs(self, sharpness: float) -> sparse.csr_array:
         """Return (N, C) probabilities, in proportion to ``exp(-sharpness * costs)``."""
@@ -76,10 +72,24 @@ class Field:
         n_jobs: int | None = 1,
     ) -> Labelling:
         """Minimise by alpha-expansion; `costs` are aligned with the entries of `allowed`."""
+        costs = costs.astype(np.float32, copy=False)
+        return self.assess(costs, weights, self.labels(costs, weights, start, n_jobs), n_jobs)
+
+    def assess(
+        self, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray, n_jobs: int | None
+    ) -> Labelling:
+        """Work out the energy of (N,) labels, and what others would cost each node."""
+
+        def support(edges: slice) -> np.ndarray:
+            change = np.zeros(len(costs), np.float32)
+            subtract_support(
+                self._indptr, self._indices, self.edges[edges], weights[edges], labels, change
+            )
+            return change
+
         costs = self._above_cheapest(costs.astype(np.float32, copy=False))
-        labels = self.labels(costs, weights, start, n_jobs)
-        local = costs.copy()
-        subtract_support(self._indptr, self._indices, self.edges, weights, labels, local)
+        pieces = blocks(len(weights), max(_PIECE_EDGES, len(weights) // _PIECES + 1))
+        local = sum(thread_map(support, pieces, n_jobs), costs.copy())
         chosen = self._indices == np.repeat(labels, np.diff(self._indptr))
         # Every edge that is not cut supports both of its ends.
         unary, supported = costs[chosen].sum(dtype=float), local[chosen].sum(dtype=float)
@@ -92,3 +102,9 @@ class Field:
         return costs - np.repeat(
             np.minimum.reduceat(costs, self._indptr[:-1]), np.diff(self._indptr)
         )
+
+
+def plausible(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return which of (N, C) labels could be best at a node, if all its neighbours took them."""
+    support = np.bincount(edges.ravel(), np.repeat(weights, 2), len(costs))
+    return costs <= (costs.min(axis=1) + support)[:, None]

@@ -1,10 +1,13 @@
 """Expected agreement: labels inferred with tags and labels predicted without them should agree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._cache import Folder, cached, digest
 from .._parallel import serial_blas, thread_map
 from ..appearance import Appearance
 from .alternation import Problem, learn
@@ -108,11 +111,13 @@ class ExpectedAgreement:
             return _Half(problems[side], reference, evidence)
 
         self._halves, self._n_jobs = thread_map(half, (0, 1), n_jobs), n_jobs
+        self._tagged = np.flatnonzero(problem.constraints.tags[np.concatenate(halves)].any(axis=0))
+        self._areas = np.concatenate([part.corpus.areas for part in problems])
 
     def scorer(self, appearance: Appearance) -> "Scorer":
         """Return the function of alpha for one appearance model, which is already prepared."""
         codes = [appearance.encode(half.problem.corpus, self._n_jobs) for half in self._halves]
-        return Scorer(self._halves, appearance, codes)
+        return Scorer(self._halves, appearance, codes, self._tagged, self._areas)
 
 
 @dataclass
@@ -122,6 +127,8 @@ class Scorer:
     halves: list[_Half]
     appearance: Appearance
     codes: list[np.ndarray]
+    tagged: np.ndarray
+    areas: np.ndarray
 
     def labellings(self, alpha: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each half's inferred labels, and those that the other half predicts for it."""
@@ -132,24 +139,25 @@ class Scorer:
             other = self.halves[1 - side].problem.corpus
             costs, weights = predictor.terms(other, self.codes[1 - side], half.evidence, 1)
             inferred.append(learned.labelling.labels)
-            predicted.append(
-                predictor.label(
-                    costs, plausible(costs, other.edges, weights), other.edges, weights
-                ).labels
-            )
+            predicted.append(predictor.label(costs, other.edges, weights))
         return list(zip(inferred, predicted[::-1], strict=True))
 
     def __call__(self, alpha: np.ndarray) -> float:
         """Return the agreement, pooled over both directions."""
         with serial_blas():
             inferred, predicted = map(np.concatenate, zip(*self.labellings(alpha), strict=True))
-        problems = [half.problem for half in self.halves]
-        areas = np.concatenate([problem.corpus.areas for problem in problems])
-        tagged = np.concatenate([np.nonzero(problem.constraints.tags)[1] for problem in problems])
-        return agreement(inferred, predicted, tagged, areas)
+        return agreement(inferred, predicted, self.tagged, self.areas)
 
+    def remembering(self, folder: Folder, alpha: np.ndarray) -> Callable[[np.ndarray], float]:
+        """Return this function, with its values kept in a folder so that a search can resume."""
+        if folder is None:
+            return self
+        # A user's own classifier cannot be hashed, so its labels under one alpha stand for it.
+        parts = [(h.problem.potentials, h.problem.method, h.evidence) for h in self.halves]
+        return partial(self._recall, folder, digest(parts, self.areas, self.labellings(alpha)))
 
-def plausible(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return which of (N, C) labels could be best at a node, if all its neighbours took them."""
-    support = np.bincount(edges.ravel(), np.repeat(weights, 2), len(costs))
-    return costs <= (costs.min(axis=1) + support)[:, None]
+    def _recall(self, folder: Folder, key: str, alpha: np.ndarray) -> float:
+        found = cached(
+            folder, "agreement", (key, alpha), lambda: {"score": np.array([self(alpha)])}
+        )
+        return float(found["score"][0])

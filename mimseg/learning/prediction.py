@@ -12,7 +12,7 @@ from ..appearance import Appearance, TagModel, TagPrior
 from ..features import Corpus
 from ..graph import nearest_in_retrieved, within_weights
 from .alternation import Learned, Problem
-from .energy import Field, Labelling
+from .energy import Field, Labelling, plausible
 from .method import Method
 
 _REFERENCE_BYTES = 24_000_000
@@ -175,12 +175,11 @@ class Predictor:
         costs -= np.bincount(cells.ravel(), votes.ravel(), costs.size).reshape(costs.shape)
         return costs, np.einsum("k,ke->e", mixture, evidence.within)
 
-    def label(
-        self, costs: np.ndarray, possible: np.ndarray, edges: np.ndarray, weights: np.ndarray
-    ) -> Labelling:
-        """Minimise the energy of (N, C) costs over the labels that are `possible`, (N, C) bool."""
-        field = Field(sparse.csr_array(possible), edges, self.reference.method.solver)
-        return field.minimise(costs[possible], weights)
+    def label(self, costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the (N,) labels that minimise the energy of (N, C) costs; inf forbids one."""
+        kept = plausible(costs, edges, weights)
+        field = Field(sparse.csr_array(kept), edges, self.reference.method.solver)
+        return field.labels(costs[kept], weights, None, 1)
 
     def predict(
         self, corpus: Corpus, possible: np.ndarray, known: np.ndarray, n_jobs: int | None = -1
@@ -199,18 +198,20 @@ class Predictor:
         evidence = self.reference.evidence(corpus, known, n_jobs)
         codes = self.appearance.encode(corpus, n_jobs)
         costs, weights = self.terms(corpus, codes, evidence, n_jobs)
+        allowed = possible[corpus.image_of]
+        costs[~allowed] = np.inf
         first_edges = np.searchsorted(corpus.image_of[corpus.edges[:, 0]], range(len(corpus) + 1))
 
-        def one(image: int) -> Labelling:
+        def one(image: int) -> np.ndarray:
             rows, edges = (
                 slice(*bounds[image : image + 2]) for bounds in (corpus.offsets, first_edges)
             )
-            allowed = np.broadcast_to(possible[image], costs[rows].shape)
-            return self.label(
-                costs[rows], allowed, corpus.edges[edges] - rows.start, weights[edges]
-            )
+            return self.label(costs[rows], corpus.edges[edges] - rows.start, weights[edges])
 
-        return Labelling.join(thread_map(one, range(len(corpus)), n_jobs))
+        labels = np.concatenate(thread_map(one, range(len(corpus)), n_jobs))
+        # Labels that cannot win are still given their probabilities.
+        field = Field(sparse.csr_array(allowed), corpus.edges, self.reference.method.solver)
+        return field.assess(costs[allowed], weights, labels, n_jobs)
 
     @property
     def sharpness(self) -> float:

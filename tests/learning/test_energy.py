@@ -6,8 +6,7 @@ from scipy import sparse
 
 from mimseg.inference import potts_energy
 from mimseg.learning._beliefs import subtract_support
-from mimseg.learning.energy import Field
-from mimseg.learning.halves import plausible
+from mimseg.learning.energy import Field, plausible
 
 
 @st.composite

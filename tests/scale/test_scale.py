@@ -16,6 +16,7 @@ from mimseg.features import collecting, extraction
 from mimseg.graph import potentials
 from mimseg.learning.blocks import BlockField
 from mimseg.learning.energy import Field
+from mimseg.learning.halves import Scorer
 
 SETTINGS = {"random_state": 0, "verbose": False, "n_rounds": 2, "n_superpixels": 30}
 
@@ -122,6 +123,26 @@ def test_a_stopped_fit_resumes_from_its_stages(scenes, fitted, tmp_path, monkeyp
     monkeypatch.delattr(extraction._Job, "_all")
     assert same(model.fit(scenes.images, scenes.tags).masks_, fitted.masks_)
     assert len(searches) == 5 + 2
+
+
+def test_a_stopped_search_resumes_from_its_candidates(scenes, tmp_path, monkeypatch):
+    def scores(**settings):
+        model = mimseg.GMIM(n_candidates=6, n_jobs=1, **SETTINGS | settings)
+        return model.fit(scenes.images[:20], scenes.tags[:20]).search_.scores.tolist()
+
+    def interrupted(scorer, alpha):
+        calls.append(1)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return score(scorer, alpha)
+
+    expected, calls, score = scores(), [], Scorer.__call__
+    monkeypatch.setattr(Scorer, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        scores(cache_dir=tmp_path)
+    assert scores(cache_dir=tmp_path) == expected
+    assert len(calls) == 5 + 2
+    assert scores(cache_dir=tmp_path, appearance="histogram") == scores(appearance="histogram")
 
 
 def test_the_cache_tells_inputs_apart_and_heals(tmp_path):
