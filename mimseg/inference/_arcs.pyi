@@ -6,3 +6,13 @@ def build_arcs(
 def weigh_arcs(
     sister: np.ndarray, slot: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, float]: ...
+def sum_support(
+    first: np.ndarray,
+    head: np.ndarray,
+    half_weight: np.ndarray,
+    scale: float,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    labels: np.ndarray,
+    n_labels: int,
+) -> np.ndarray: ...

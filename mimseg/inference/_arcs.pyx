@@ -5,7 +5,7 @@ import numpy as np
 from cython cimport floating
 from libc.math cimport frexp, ldexp
 
-from .._types cimport i32, i64
+from .._types cimport f32, i32, i64
 
 cdef enum:
     PRECISION = 59  # all weights add up to less than 2 ** PRECISION, so that no gain overflows
@@ -92,3 +92,23 @@ def weigh_arcs(const i32[::1] sister, const i32[::1] slot, const floating[::1] w
                 half_weight[arc] += <i64> (weights[e] * scale / 2)
                 half_weight[sister[arc]] = half_weight[arc]
     return half_weight.base, scale
+
+
+def sum_support(
+    const i32[::1] first, const i32[::1] head, const i64[::1] half_weight, double scale,
+    const i64[::1] indptr, const i32[::1] indices, const i32[::1] labels, Py_ssize_t n_labels,
+):
+    """Return, for each entry of a CSR pattern, the weight of its node's arcs to its label."""
+    cdef f32[::1] support = np.empty(indices.shape[0], np.float32)
+    cdef i64[::1] sums = np.zeros(n_labels, np.int64)
+    cdef Py_ssize_t i, k
+    cdef double unit = 2 / scale
+    with nogil:
+        for i in range(labels.shape[0]):
+            for k in range(indptr[i], indptr[i + 1]):
+                sums[indices[k]] = 0
+            for k in range(first[i], first[i + 1]):
+                sums[labels[head[k]]] += half_weight[k]
+            for k in range(indptr[i], indptr[i + 1]):
+                support[k] = sums[indices[k]] * unit
+    return support.base

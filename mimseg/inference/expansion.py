@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _pygco
-from ._arcs import build_arcs, weigh_arcs
+from ._arcs import build_arcs, sum_support, weigh_arcs
 from ._moves import Solver
 
 SOLVERS = ("native", "pygco")
@@ -94,6 +94,14 @@ class Expansion:
         ends = labels.take(self._edges)
         pairwise = (weights * (ends[:, 0] != ends[:, 1])).sum(dtype=np.float64)
         return float(self._paid(costs, labels).sum() + pairwise)
+
+    def support(self, weights: ArrayLike, labels: ArrayLike) -> np.ndarray:
+        """Return the weight of each node's edges to nodes of each label, aligned with `indices`."""
+        weights = _checks.check_weights(weights, len(self._edges))
+        labels = _checks.check_labels("labels", labels, self.n_nodes)
+        labels = _checks.check_indices("labels", labels, self.n_labels)
+        pattern = self._indptr, self._indices
+        return sum_support(*self._arcs[:2], *self._weigh(weights), *pattern, labels, self.n_labels)
 
     def _weigh(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """Put the weights on the arcs, unless they are those of the last call."""

@@ -48,9 +48,7 @@ class BlockField(Field):
             list(zip(self._blocks, (weights[some] for some in self._inner), strict=True))
         )
         for _ in range(_MAX_SWEEPS + (start is None)):
-            local = costs.copy()
-            if labels is not None:
-                subtract_support(self._indptr, self._indices, self.edges, across, labels, local)
+            local = costs if labels is None else self._supported(costs, across, labels)
             tasks = [
                 (
                     b,
@@ -63,6 +61,12 @@ class BlockField(Field):
             if before is not None and (labels != before).mean() <= _SETTLED:
                 break
         return np.asarray(labels)
+
+    def _supported(self, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Go edge by edge, since no solver holds the arcs of the whole graph."""
+        local = costs.copy()
+        subtract_support(self._indptr, self._indices, self.edges, weights, labels, local)
+        return local
 
 
 def _solve(blocks: list[tuple[Field, np.ndarray]], task: tuple) -> np.ndarray:

@@ -6,11 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._parallel import blocks, thread_map
 from ..inference import Expansion
-from ._beliefs import subtract_support
-
-_PIECES, _PIECE_EDGES = 4, 100_000
 
 
 @dataclass
@@ -73,23 +69,12 @@ class Field:
     ) -> Labelling:
         """Minimise by alpha-expansion; `costs` are aligned with the entries of `allowed`."""
         costs = costs.astype(np.float32, copy=False)
-        return self.assess(costs, weights, self.labels(costs, weights, start, n_jobs), n_jobs)
+        return self.assess(costs, weights, self.labels(costs, weights, start, n_jobs))
 
-    def assess(
-        self, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray, n_jobs: int | None
-    ) -> Labelling:
+    def assess(self, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> Labelling:
         """Work out the energy of (N,) labels, and what others would cost each node."""
-
-        def support(edges: slice) -> np.ndarray:
-            change = np.zeros(len(costs), np.float32)
-            subtract_support(
-                self._indptr, self._indices, self.edges[edges], weights[edges], labels, change
-            )
-            return change
-
         costs = self._above_cheapest(costs.astype(np.float32, copy=False))
-        pieces = blocks(len(weights), max(_PIECE_EDGES, len(weights) // _PIECES + 1))
-        local = sum(thread_map(support, pieces, n_jobs), costs.copy())
+        local = self._supported(costs, weights, labels)
         chosen = self._indices == np.repeat(labels, np.diff(self._indptr))
         # Every edge that is not cut supports both of its ends.
         unary, supported = costs[chosen].sum(dtype=float), local[chosen].sum(dtype=float)
@@ -97,6 +82,10 @@ class Field:
         local[chosen] -= 1e-4  # so that ties go to the label, as in the mask
         parts = self._above_cheapest(local), self._indices, self._indptr
         return Labelling(labels, sparse.csr_array(parts, self.allowed.shape), float(energy))
+
+    def _supported(self, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Lower the cost of each label by the weight of the edges to nodes that have it."""
+        return costs - self._expansion.support(weights, labels)
 
     def _above_cheapest(self, costs: np.ndarray) -> np.ndarray:
         return costs - np.repeat(

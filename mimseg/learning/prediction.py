@@ -211,7 +211,7 @@ class Predictor:
         labels = np.concatenate(thread_map(one, range(len(corpus)), n_jobs))
         # Labels that cannot win are still given their probabilities.
         field = Field(sparse.csr_array(allowed), corpus.edges, self.reference.method.solver)
-        return field.assess(costs[allowed], weights, labels, n_jobs)
+        return field.assess(costs[allowed], weights, labels)
 
     @property
     def sharpness(self) -> float:

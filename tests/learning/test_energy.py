@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from mimseg.inference import potts_energy
+from mimseg.inference import Expansion, potts_energy
 from mimseg.learning._beliefs import subtract_support
 from mimseg.learning.energy import Field, plausible
 
@@ -42,6 +42,9 @@ def test_support_matches_the_twin(energy):
     pattern, costs = sparse.csr_array(allowed), unary[allowed]
     subtract_support(pattern.indptr, pattern.indices, edges, weights, labels, costs)
     assert np.array_equal(costs, expected[allowed])
+    if pattern.indices.max() >= labels.max():
+        support = Expansion(pattern.indptr, pattern.indices, edges).support(weights, labels)
+        np.testing.assert_allclose(unary[allowed] - support, costs, atol=1e-5)
 
 
 @given(energies())
