@@ -4,12 +4,14 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import parallel_config
 from joblib.parallel import get_active_backend
 
 from ._extras import require
+from ._parallel import thread_map
 
 Result = TypeVar("Result")
 
@@ -68,14 +70,14 @@ def spread(
 ) -> Iterator[Result]:
     """Yield ``function(shared, item)`` for each item, in order; `shared` comes from `share`.
 
-    On one machine `n_jobs` items are worked on at once. Leave it at 1 if `function` has threads
-    of its own, and the items are then taken only as they are needed.
+    On one machine `n_jobs` items are worked on at once. If that is 1, they are taken only as they
+    are needed.
     """
     if client := _client():
         return _on_workers(client, function, shared, items)
     if n_jobs == 1:
         return (function(shared, item) for item in items)
-    return iter(Parallel(n_jobs, prefer="threads")(delayed(function)(shared, i) for i in items))
+    return iter(thread_map(partial(function, shared), items, n_jobs))
 
 
 def _on_workers(client: Any, function: Callable, shared: Any, items: Iterable[Any]) -> Iterator:

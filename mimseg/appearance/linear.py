@@ -39,7 +39,11 @@ class Linear:
     def zeros(cls, corpus: Corpus, n_columns: int, n_classes: int) -> "Linear":
         """Standardise the first columns of a corpus, and score every class zero."""
         sample = corpus.descriptors[:: len(corpus.areas) // _SAMPLED_ROWS + 1, :n_columns]
-        mean, spread = sample.mean(axis=0), sample.std(axis=0)
+        mean = sample.mean(axis=0)
+        squares = sum(
+            np.square(sample[rows] - mean).sum(axis=0) for rows in blocks(len(sample), 128)
+        )
+        spread = np.sqrt(squares / len(sample))
         scale = np.zeros(n_columns, np.float32)
         for first, last in corpus.layout.blocks.values():
             if last <= n_columns and (typical := np.sqrt(np.mean(spread[first:last] ** 2))) > 1e-4:

@@ -14,6 +14,7 @@ from .neighbours import nearest_in_other_images
 MAX_NEIGHBOURS = 100
 _BLOCK_EDGES = 4096
 _FULL_RECALL_ROWS = 300_000
+_SIDE_BY_SIDE_ROWS = 300_000  # beyond this, memory holds the index of one metric at a time
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,11 @@ def link(
     edges, between, layout = [corpus.edges], [], corpus.layout
     recall = linking.recall * min(1, _FULL_RECALL_ROWS / len(corpus.areas)) ** 0.2
     searches = (
-        (layout.vectors(corpus.descriptors, name), (linking.k, linking.p, distance, seed), recall)
+        (
+            corpus.descriptors[:, slice(*layout.blocks[name])],
+            (linking.k, linking.p, distance, seed),
+            recall,
+        )
         for (name, distance), seed in zip(
             layout.distances.items(),
             rng.integers(2**32, size=len(layout.distances)).tolist(),
@@ -120,7 +125,10 @@ def link(
         )
     )
     if linking.k and linking.between:
-        for found in spread(_links, share((corpus.offsets, tags, cache_dir, n_jobs)), searches):
+        at_once = n_jobs if len(corpus.areas) <= _SIDE_BY_SIDE_ROWS else 1
+        for found in spread(
+            _links, share((corpus.offsets, tags, cache_dir, n_jobs)), searches, at_once
+        ):
             edges.append(found["edges"])
             between.append(found["weights"])
     else:
@@ -133,13 +141,14 @@ def link(
 
 
 def _links(collection: tuple, search: tuple) -> Arrays:
-    """Find the edges between images under one metric."""
-    (offsets, tags, cache_dir, n_jobs), (vectors, (k, p, distance, seed), recall) = (
+    """Find the edges between images under one metric, from its columns of the descriptors."""
+    (offsets, tags, cache_dir, n_jobs), (block, (k, p, distance, seed), recall) = (
         collection,
         search,
     )
 
     def find() -> Arrays:
+        vectors = np.square(block) if distance == "chi2" else block
         nearest, distances = nearest_in_other_images(
             vectors, offsets, tags, k, p, distance, seed, n_jobs, recall=recall
         )

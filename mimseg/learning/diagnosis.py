@@ -1,11 +1,12 @@
 """What a collection's tags leave out, and what they cannot teach."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._parallel import serial_blas
+from .._parallel import blocks, serial_blas, thread_map
 from ..appearance import TagPrior
 from ..appearance.linear import Linear
 from ..features import Corpus
@@ -14,7 +15,7 @@ from ..graph import nearest_in_other_images
 from .supervision import Supervision
 
 _SAMPLED_IMAGES, _SAMPLED_ROWS = 300, 6000
-_COMPONENTS = 48
+_COMPONENTS, _BASIS_ROWS = 48, 2000
 _BORDER = 0.42  # distance from the centre, as a share of the sides
 _UNTAGGED_PHOTOS = 0.1  # fewer are more likely an oversight
 # The rate of strange matches that tells of background: where most photos have a single tag, and
@@ -45,15 +46,8 @@ def strange_matches(
     rows = np.sort(rng.permutation(corpus.rows(images))[:_SAMPLED_ROWS])
     own = np.searchsorted(images, corpus.image_of[rows])
     offsets = np.searchsorted(own, np.arange(len(images) + 1))
-    standard, n_shape = (
-        Linear.zeros(corpus, corpus.layout.n_local, 1),
-        corpus.layout.blocks["shape"][1],
-    )
-    looks = corpus.descriptors[rows, n_shape : corpus.layout.n_local]
-    looks -= standard.mean[n_shape:]
-    looks *= standard.scale[n_shape:]
     with serial_blas():
-        looks = _principal(looks)
+        looks = _looks(corpus, rows, n_jobs)
     nearest, _ = nearest_in_other_images(
         looks, offsets, None, 3, 1, "cosine", rng, n_jobs, recall=0.8
     )
@@ -65,14 +59,24 @@ def strange_matches(
     return float((weights * strange).sum() / ((weights * chance).sum() + 1e-9))
 
 
-def _principal(points: np.ndarray) -> np.ndarray:
-    """Project onto principal components, found within a subspace from the power method."""
-    sample = points[::2]
-    basis = sample[:: len(sample) // (2 * _COMPONENTS) + 1].T
-    for _ in range(2):
-        basis = np.linalg.qr(sample.T @ (sample @ basis)).Q
-    reduced = points @ basis
-    return Projection.fit(reduced[::2], _COMPONENTS, whiten=0.25)(reduced)
+def _looks(corpus: Corpus, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Return the principal components of these superpixels' own descriptors, shape aside."""
+    n_local = corpus.layout.n_local
+    standard = Linear.zeros(corpus, n_local, 1)
+    standard.scale[slice(*corpus.layout.blocks["shape"])] = 0
+    sample = corpus.descriptors[rows[:: len(rows) // _BASIS_ROWS + 1], :n_local]
+    sample -= standard.mean
+    sample *= standard.scale
+    # A step of the power method from some of the rows finds a subspace that holds the components.
+    basis = np.linalg.qr(sample.T @ (sample @ sample[:: len(sample) // (2 * _COMPONENTS) + 1].T)).Q
+    reduce = replace(standard, parameters=np.pad(basis.T, ((0, 0), (0, 1))))
+    parts = thread_map(
+        lambda some: reduce(corpus.descriptors[rows[some], :n_local]),
+        blocks(len(rows), 512),
+        n_jobs,
+    )
+    reduced = np.hstack(parts).T
+    return Projection.fit(reduced, _COMPONENTS, whiten=0.25)(reduced)
 
 
 def needs_background(

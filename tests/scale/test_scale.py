@@ -108,7 +108,7 @@ def test_descriptors_outgrow_their_first_estimate(scenes):
 
 
 def test_a_stopped_fit_resumes_from_its_stages(scenes, fitted, tmp_path, monkeypatch):
-    model, searches = mimseg.MIM(cache_dir=tmp_path, **SETTINGS), []
+    model, searches = mimseg.MIM(cache_dir=tmp_path, n_jobs=1, **SETTINGS), []
     search = potentials.nearest_in_other_images
 
     def interrupted(*arguments, **options):
