@@ -47,7 +47,7 @@ def main() -> None:
         + (20 * 16 + 16 * 96 + 128 * 40 + 40 * 160) / 16
         + (128 * 40 + 40 * 160 + 54 * 24 + 24 * 32) / 64
     )
-    rows_seen = 2 * (12 * len(train) ** 0.5 * 800 * 640 + 5 * 0.4 * n**0.5 * 256 * 1024)
+    rows_seen = 2 * (20 * len(train) ** 0.5 * 200 * 640 + 5 * 0.4 * n**0.5 * 128 * 1024)
     stages = {
         "Decoding": (spent("photos.py", "load_photos"), decoding, "Pillow alone"),
         "Superpixels": (spent("segmenter.py", "slic"), 7 * pixels / bandwidth, "memory"),

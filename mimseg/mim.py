@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,11 @@ from . import _settings
 from ._cluster import share, spread
 from ._parallel import blocks, serial_blas
 from ._progress import progress
-from .appearance import Appearance
+from .appearance import Appearance, TagRegression
 from .features import ClassicalFeatures, Corpus, MapFeatures, Metric
 from .io import BACKGROUND, LazySequence, Photos, clean_tags, load_photos, name_key
 from .learning.alternation import Learned, Problem, learn
-from .learning.diagnosis import forgotten_tags, limits_of, needs_background
+from .learning.diagnosis import limits_of, needs_background, with_forgotten_tags
 from .learning.method import Method
 from .learning.prediction import Predictor, Reference
 from .learning.supervision import Supervision
@@ -160,10 +160,12 @@ class MIM(BaseEstimator):
         pipeline = self._fit_pipeline(photos, rng)
         alpha = _settings.alpha(self.alpha, len(pipeline.extractor.distances) + len(self.metrics))
         corpus = pipeline.describe(photos, superpixels, self.cache_dir, self.n_jobs, self.verbose)
-        given = self._interpret(given, corpus, rng)
+        given, regression = self._interpret(given, corpus, rng)
         constraints = given.constraints(corpus, self.n_jobs)
         method = self._method(given.background >= 0)
-        problem = Problem.prepare(corpus, constraints, method, rng, self.n_jobs, self.cache_dir)
+        problem = Problem.prepare(
+            corpus, constraints, method, rng, self.n_jobs, self.cache_dir, regression=regression
+        )
         appearance, alpha = self._choose(problem, alpha, rng)
         learned = self._learn(problem, appearance, alpha)
         self._keep(pipeline, photos, given, problem, learned, alpha)
@@ -294,8 +296,11 @@ class MIM(BaseEstimator):
 
     def _interpret(
         self, given: Supervision, corpus: Corpus, rng: np.random.Generator
-    ) -> Supervision:
-        """Settle what the tags leave out, and warn of what they cannot teach."""
+    ) -> tuple[Supervision, TagRegression | None]:
+        """Settle what the tags leave out, and warn of what they cannot teach.
+
+        If that took a regression, it is returned too, for the prior to reuse.
+        """
         background = self.background
         if background == "auto":
             pretrained = backbone_for(self.features, self.n_jobs) is not None
@@ -304,16 +309,15 @@ class MIM(BaseEstimator):
             )
             if self.verbose:
                 print(f"{'A' if background else 'No'} background class: {reason}.", file=sys.stderr)
+        regression = None
         if self.missing_tags:
-            given = replace(
-                given,
-                tags=given.tags
-                | forgotten_tags(corpus, given.tags, given.complete, rng, self.n_jobs),
-            )
+            known = given.complete & (given.tags.any(axis=1) | bool(background))
+            regression = TagRegression(corpus.image_descriptors, known, rng, self.n_jobs)
+            given = with_forgotten_tags(given, regression)
         given = given.with_background() if background else given
         for message in limits_of(given):
             warnings.warn(message, stacklevel=4)
-        return given
+        return given, regression
 
     def _choose(
         self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator

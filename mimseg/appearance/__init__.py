@@ -6,7 +6,7 @@ from .classifier import ClassifierAppearance
 from .constraints import Constraints
 from .counts import ForestAppearance, HistogramAppearance
 from .forest import HashingForest
-from .prior import TagPrior
+from .prior import TagPrior, TagRegression
 from .softmax import SoftmaxAppearance
 from .tags import TagLoss, TagModel
 
@@ -24,4 +24,5 @@ __all__ = [
     "TagLoss",
     "TagModel",
     "TagPrior",
+    "TagRegression",
 ]

@@ -1,6 +1,6 @@
 """The image-level prior: which tags a photo has, judging by the training photos like it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,21 +58,7 @@ class TagPrior:
         held_out : (n, C) float32
             Each photo's tag probabilities, as predicted from the other photos.
         """
-        known = known if known.any() else ~known
-        images = np.sort(rng.permutation(np.flatnonzero(known))[:_MAX_LANDMARKS])
-        mean = descriptors[images].mean(axis=0)
-        landmarks = to_bytes((descriptors[images] - mean).astype(np.float32, copy=False))
-        frequencies = ((tags[known].sum(axis=0) + 0.5) / (known.sum() + 1)).astype(np.float32)
-        prior = cls(mean, landmarks, images, np.empty(0), frequencies, np.empty(0))
-        kernel = prior.similarities(descriptors, n_jobs).astype(np.float64)
-        with serial_blas():
-            targets = tags[known] - frequencies
-            weights, left_out = _ridge(kernel[known], kernel[images], targets)
-            estimates = kernel @ weights
-            estimates[known] = left_out
-            prior.weights = weights.astype(np.float32)
-            prior.calibration = _logistic(prior._evidence(left_out), tags[known])
-            return prior, prior._calibrated(estimates)
+        return TagRegression(descriptors, known, rng, n_jobs).fit(tags)
 
     def similarities(self, descriptors: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """Return the kernel between (n, G) descriptors and the landmarks, (n, M)."""
@@ -101,15 +87,57 @@ class TagPrior:
         return expit(self._evidence(estimates) @ self.calibration).astype(np.float32)
 
 
-def _ridge(kernel: np.ndarray, among: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Regress on the landmarks; return the weights and the leave-one-out estimates."""
-    system = kernel.T @ kernel + _RIDGE * among + 1e-4 * np.eye(len(among))
-    factor = linalg.cholesky(system, lower=True, check_finite=False)
-    whitened = linalg.solve_triangular(factor, kernel.T, lower=True, check_finite=False)
-    projected = whitened @ targets
-    leverage = np.einsum("mn,mn->n", whitened, whitened)[:, None]
-    left_out = (whitened.T @ projected - leverage * targets) / (1 - leverage)
-    return linalg.solve_triangular(factor.T, projected, check_finite=False), left_out
+class TagRegression:
+    """The costly part of `TagPrior.fit`, which does not depend on the tags; see that method."""
+
+    def __init__(
+        self,
+        descriptors: np.ndarray,
+        known: np.ndarray,
+        rng: np.random.Generator,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self._known = known if known.any() else ~known
+        images = np.sort(rng.permutation(np.flatnonzero(self._known))[:_MAX_LANDMARKS])
+        mean = descriptors[images].mean(axis=0)
+        landmarks = to_bytes((descriptors[images] - mean).astype(np.float32, copy=False))
+        self._unfitted = TagPrior(mean, landmarks, images, *np.empty((3, 0)))
+        self._kernel = self._unfitted.similarities(descriptors, n_jobs)
+        with serial_blas():
+            self._ridge = _Ridge(self._kernel[self._known], self._kernel[images])
+
+    def fit(self, tags: np.ndarray) -> tuple[TagPrior, np.ndarray]:
+        """Return the prior for (n, C) tags, and each photo's held-out probabilities."""
+        tags = tags[self._known]
+        frequencies = ((tags.sum(axis=0) + 0.5) / (len(tags) + 1)).astype(np.float32)
+        with serial_blas():
+            weights, left_out = self._ridge.solve(tags - frequencies)
+            prior = replace(
+                self._unfitted, weights=weights.astype(np.float32), frequencies=frequencies
+            )
+            prior.calibration = _logistic(prior._evidence(left_out), tags)
+            estimates = self._kernel @ prior.weights
+            estimates[self._known] = left_out
+            return prior, prior._calibrated(estimates)
+
+
+class _Ridge:
+    """Regression on the landmarks, from the (n, M) kernel and the (M, M) one among them."""
+
+    def __init__(self, kernel: np.ndarray, among: np.ndarray) -> None:
+        kernel = kernel.astype(np.float64)
+        system = kernel.T @ kernel + _RIDGE * among.astype(np.float64) + 1e-4 * np.eye(len(among))
+        self._factor = linalg.cholesky(system, lower=True, check_finite=False)
+        self._whitened = linalg.solve_triangular(
+            self._factor, kernel.T, lower=True, overwrite_b=True, check_finite=False
+        )
+
+    def solve(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights and the leave-one-out estimates."""
+        projected = self._whitened @ targets
+        leverage = np.einsum("mn,mn->n", self._whitened, self._whitened)[:, None]
+        left_out = (self._whitened.T @ projected - leverage * targets) / (1 - leverage)
+        return linalg.solve_triangular(self._factor.T, projected, check_finite=False), left_out
 
 
 def _logistic(evidence: np.ndarray, outcomes: np.ndarray) -> np.ndarray:

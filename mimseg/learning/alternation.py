@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._cache import Folder
 from .._parallel import thread_map
-from ..appearance import Appearance, Constraints, TagModel, TagPrior
+from ..appearance import Appearance, Constraints, TagModel, TagPrior, TagRegression
 from ..features import Corpus
 from ..graph import Potentials, link
 from .blocks import BlockField
@@ -60,8 +60,9 @@ class Problem:
         n_jobs: int | None = -1,
         cache_dir: Folder = None,
         potentials: Potentials | None = None,
+        regression: TagRegression | None = None,
     ) -> "Problem":
-        """Link the superpixels, unless `potentials` are given; learn the prior and tag model."""
+        """Link the superpixels and learn the prior and tag model, from any parts that are given."""
         tags, labels = constraints.tags, constraints.allowed.indices
         for_links, for_prior, for_tags = rng.spawn(3)
 
@@ -70,9 +71,8 @@ class Problem:
             return potentials or link(corpus, linked, method.linking, for_links, n_jobs, cache_dir)
 
         def prior() -> tuple[TagPrior, np.ndarray]:
-            return TagPrior.fit(
-                corpus.image_descriptors, tags, constraints.complete, for_prior, n_jobs
-            )
+            photos = corpus.image_descriptors, constraints.complete
+            return (regression or TagRegression(*photos, for_prior, n_jobs)).fit(tags)
 
         def start() -> tuple[TagModel | None, np.ndarray, np.ndarray]:
             if not (method.tag_loss and tags.any()):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._parallel import blocks, serial_blas, thread_map
-from ..appearance import TagPrior
+from ..appearance import TagRegression
 from ..appearance.linear import Linear
 from ..features import Corpus
 from ..features.vocabulary import Projection
@@ -111,16 +111,10 @@ def needs_background(
     )
 
 
-def forgotten_tags(
-    corpus: Corpus,
-    tags: np.ndarray,
-    complete: np.ndarray,
-    rng: np.random.Generator,
-    n_jobs: int | None = -1,
-) -> np.ndarray:
-    """Return, as (n_images, C), the tags that the other photos strongly suggest for each."""
-    _, likely = TagPrior.fit(corpus.image_descriptors, tags, complete, rng, n_jobs)
-    return (likely > _FORGOTTEN) & complete[:, None]
+def with_forgotten_tags(given: Supervision, regression: TagRegression) -> Supervision:
+    """Add to each photo the tags that the other photos strongly suggest for it."""
+    _, likely = regression.fit(given.tags)
+    return replace(given, tags=given.tags | (likely > _FORGOTTEN) & given.complete[:, None])
 
 
 def limits_of(given: Supervision) -> list[str]:

@@ -23,7 +23,7 @@ def test_leave_one_out_matches_refitting(n_landmarks):
     points, targets = rng.normal(size=(20, 5)), rng.normal(size=(20, 3))
     kernel = np.exp(points @ points[:n_landmarks].T / 5 - 1)
     among = kernel[:n_landmarks]
-    weights, left_out = prior._ridge(kernel, among, targets)
+    weights, left_out = prior._Ridge(kernel, among).solve(targets)
 
     def solve(rows):
         penalty = prior._RIDGE * among + 1e-4 * np.eye(n_landmarks)
@@ -41,6 +41,13 @@ def test_tags_of_new_photos_are_predicted(photos):
     model, _ = fit(descriptors[:80], tags[:80])
     likely = model.probabilities(model.similarities(descriptors[80:]))
     assert abs(likely - tags[80:]).mean() < 0.05
+
+
+def test_one_regression_serves_several_sets_of_tags(photos):
+    descriptors, tags = photos
+    regression = prior.TagRegression(descriptors, np.ones(120, bool), np.random.default_rng(0))
+    for some in (tags, ~tags[:, :2]):
+        assert np.array_equal(regression.fit(some)[1], fit(descriptors, some)[1])
 
 
 def test_held_out_probabilities_do_not_leak_the_tags(photos):
