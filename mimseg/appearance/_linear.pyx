@@ -1,6 +1,7 @@
 """Products of descriptors with the weights of classes, and of their errors with descriptors.
 
-Rows are read where they lie, a few at a time, so that a batch is never copied as a whole.
+Rows are read where they lie, and standardised into a buffer that stays in the cache. The order of
+the loops in a tile is the one that GCC keeps in registers.
 """
 
 import numpy as np

@@ -159,9 +159,18 @@ cdef inline i32 largest_below(const i32* keys, Py_ssize_t n, i32 limit) noexcept
     return best
 
 
-cdef void score_centres(
+cdef inline void score_centres(
     const Query* query, const i8* panels, i32 n_centres, i32* keys
-) noexcept nogil
+) noexcept nogil:
+    """Write a key per centre, padded to whole panels."""
+    cdef i16[LANES] scores
+    cdef Py_ssize_t lane, panel
+    for panel in range(whole_panels(n_centres) // LANES):
+        score(query, panels + panel * query.panel_bytes, scores)
+        for lane in range(LANES):
+            keys[panel * LANES + lane] = key_of(scores[lane], <i32>(panel * LANES + lane))
+    for lane in range(n_centres, whole_panels(n_centres)):
+        keys[lane] = NO_KEY
 
 
 cdef class Scratch:

@@ -82,26 +82,6 @@ def pack(
     return error
 
 
-cdef wide_void write_keys(
-    const Query* query, const i8* panels, i32 n_centres, i32* keys
-) noexcept nogil:
-    cdef i16[LANES] scores
-    cdef Py_ssize_t lane, panel
-    for panel in range(whole_panels(n_centres) // LANES):
-        score(query, panels + panel * query.panel_bytes, scores)
-        for lane in range(LANES):
-            keys[panel * LANES + lane] = key_of(scores[lane], <i32>(panel * LANES + lane))
-    for lane in range(n_centres, whole_panels(n_centres)):
-        keys[lane] = NO_KEY
-
-
-cdef void score_centres(
-    const Query* query, const i8* panels, i32 n_centres, i32* keys
-) noexcept nogil:
-    """Write a key per centre, padded to whole panels."""
-    write_keys(query, panels, n_centres, keys)
-
-
 cdef wide_void assign_row(
     Query query, const f32* row, const i8* centres, i32 n_centres, i32* keys, i32* cell, f32* sums
 ) noexcept nogil:

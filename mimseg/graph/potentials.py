@@ -126,9 +126,8 @@ def link(
     )
     if linking.k and linking.between:
         at_once = n_jobs if len(corpus.areas) <= _SIDE_BY_SIDE_ROWS else 1
-        for found in spread(
-            _links, share((corpus.offsets, tags, cache_dir, n_jobs)), searches, at_once
-        ):
+        collection = share((corpus.offsets, tags, cache_dir, n_jobs))
+        for found in spread(_links, collection, searches, at_once):
             edges.append(found["edges"])
             between.append(found["weights"])
     else:

@@ -67,8 +67,8 @@ class Problem:
         for_links, for_prior, for_tags = rng.spawn(3)
 
         def links() -> Potentials:
-            linked = _linking_tags(constraints)
-            return potentials or link(corpus, linked, method.linking, for_links, n_jobs, cache_dir)
+            shared = _linking_tags(constraints)
+            return potentials or link(corpus, shared, method.linking, for_links, n_jobs, cache_dir)
 
         def prior() -> tuple[TagPrior, np.ndarray]:
             photos = corpus.image_descriptors, constraints.complete

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import jaccard_score, recall_score
 
 from mimseg.appearance import SoftmaxAppearance
-from mimseg.learning import ExpectedAgreement, Method, Problem, agreement, split
+from mimseg.learning import ExpectedAgreement, Method, Predictor, Problem, agreement, learn, split
 
 
 @given(st.integers(1, 50), st.sets(st.integers(0, 6), min_size=1), st.sampled_from([0, 0.5, 1]))
@@ -57,3 +57,17 @@ def test_smoothing_everything_away_lowers_expected_agreement(tiny):
     scorer = expected.scorer(SoftmaxAppearance().prepare(tiny.corpus, rng, 1))
     balanced, smooth, again = (scorer(np.array([a, *[1 / 6] * 6])) for a in (0.5, 0.005, 0.5))
     assert balanced == again > smooth + 0.05
+
+
+def test_the_search_scores_what_prediction_does(tiny):
+    rng, alpha = np.random.default_rng(0), np.append(0.3, np.full(6, 1 / 6))
+    problem = Problem.prepare(tiny.corpus, tiny.constraints, Method(n_rounds=1), rng)
+    appearance = SoftmaxAppearance().prepare(tiny.corpus, rng, 1)
+    scorer = ExpectedAgreement(problem, [np.arange(11), np.array([11])], rng).scorer(appearance)
+    half, photo = scorer.halves[0], scorer.halves[1].problem.corpus
+    learned = learn(half.problem, appearance, scorer.codes[0], alpha)
+    predictor = Predictor.of(half.problem, half.reference, learned, alpha)
+    anything = np.ones((1, tiny.constraints.tags.shape[1]), bool)
+    labelling = predictor.predict(photo, anything, np.zeros(1, bool))
+    assert np.array_equal(labelling.labels, scorer.labellings(alpha)[1][1])
+    assert (labelling.beliefs(1).toarray() > 0).all()
