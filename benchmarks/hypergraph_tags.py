@@ -1,6 +1,7 @@
 """From tags to an exported network on MSRC-21, beside the same network taught by true masks."""
 
 import argparse
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from benchmarks._timing import data_folder, timed
 from hypergraph.layers import write_picture
 from hypergraph.store import save_json
 from hypergraph.tables import markdown, remembered, students
+from hypergraph.tags import write_lessons
 from mimseg.io import write_mask
 from mimseg.metrics import evaluate
 
@@ -87,30 +89,26 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--teacher", type=Path, help="a GMIM fitted on trainval's tags")
-    parser.add_argument("--steps", type=int, default=750, help="of a round")
+    parser.add_argument("--cache-dir", type=Path, help="of the teacher's fit")
+    parser.add_argument("--steps", type=int, default=1500, help="of a round")
     parser.add_argument("--rounds", type=int, default=8, help="at most")
     arguments = parser.parse_args()
     out, root = arguments.out, data_folder("msrc21")
     train, validation, test = (
         mimseg.datasets.load_msrc21(root, split) for split in ("train", "val", "test")
     )
-    if arguments.teacher:
-        teacher = mimseg.load(arguments.teacher)
-    else:
-        both = mimseg.datasets.load_msrc21(root, "trainval")
-        teacher = mimseg.GMIM(features="dinov2", random_state=0).fit(both.images, both.tags)
+    both = mimseg.datasets.load_msrc21(root, "trainval")
+    teacher = mimseg.GMIM(features="dinov2", cache_dir=arguments.cache_dir, random_state=0)
+    teacher.fit(both.images, both.tags).save(out / "teacher.mimseg")
     true, checked, scored = (
         data_as_folder(out / name, part.images, part.masks, part.classes)
         for name, part in (("masks", train), ("validation", validation), ("test", test))
     )
     if not (out / "tags" / "meta.json").exists():
-        data_as_folder(
-            out / "tags",
-            train.images,
-            teacher.predict(train.images, tags=train.tags),
-            teacher.classes_,
-        )
+        shutil.copytree(true / "rgb", out / "tags" / "rgb", dirs_exist_ok=True)
+        names = {both.names.index(name): str(number) for number, name in enumerate(train.names)}
+        write_lessons(teacher, names, out / "tags")
+        save_json(out / "tags" / "meta.json", {"classes": teacher.classes_.tolist()})
     taught = in_rounds(out / "tags", checked, arguments.steps, arguments.rounds, stop=True)
     drawn = in_rounds(true, checked, arguments.steps, len(taught), stop=False)
     print(
@@ -121,7 +119,8 @@ def main() -> None:
             }
         )
     )
-    deployment(taught[-1], teacher, test, out)
+    # Loaded anew, the teacher has no cache to speed it up.
+    deployment(taught[-1], mimseg.load(out / "teacher.mimseg", verbose=False), test, out)
 
 
 if __name__ == "__main__":

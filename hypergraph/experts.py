@@ -13,9 +13,9 @@ from torch import Tensor
 
 import mimseg
 from hypergraph.device import choose_device
-from hypergraph.frames import list_layer
+from hypergraph.frames import CONFIDENCE, list_layer
 from hypergraph.kinds import Array, Classes, resize
-from hypergraph.layers import is_binary, read_classes
+from hypergraph.layers import is_binary, read_classes, read_confidence
 from hypergraph.meta import read_meta
 from hypergraph.store import digest
 from mimseg._extras import require
@@ -40,12 +40,15 @@ class Expert:
     mapping : mapping or None
         From the expert's classes to the user's. Several may share one; those left out or mapped to
         None are void. Without it, classes are matched by name.
+    confidence : callable
+        Takes a frame's name. Returns (h, w) weights, from 0 to 1, for its indices; or None.
     """
 
     predict: Callable[[str, Array], Array | None]
     classes: tuple[str, ...]
     identity: str
     mapping: Mapping[str, str | None] | None = None
+    confidence: Callable[[str], Array | None] = lambda name: None
 
     def taught_classes(self) -> list[str]:
         """Return the classes to learn when the user has named none."""
@@ -87,7 +90,10 @@ class Expert:
             and -1 <= answer.min() <= answer.max() < len(table)
         ):
             ours = np.append(np.where(table.any(1), table.argmax(1), -1), -1)
-            return kind.target(ours[answer.astype(np.intp)], size)
+            weight = self.confidence(name)
+            if weight is not None and weight.shape != answer.shape:
+                raise ValueError(f"The expert's mask and confidence for {name} differ in size.")
+            return kind.target(ours[answer.astype(np.intp)], size, weight)
         if answer.shape[2:] != (len(table),) or not 0 <= answer.min() <= answer.max() <= 1.001:
             raise ValueError(
                 f"The expert must give (H, W) indices below {len(table)} or (H, W, {len(table)}) "
@@ -147,6 +153,7 @@ def _from_mimseg(model: Any, identity: str) -> Expert:
 
 def _from_folder(folder: Path, classes: Sequence[str]) -> Expert:
     files = list_layer(folder / "sseg" if (folder / "sseg").is_dir() else folder)
+    weights = list_layer(sure) if (sure := folder / f"sseg{CONFIDENCE}").is_dir() else {}
     names = tuple(classes or read_meta(folder).classes)
     binary = is_binary(files.values(), len(names))
 
@@ -156,7 +163,10 @@ def _from_folder(folder: Path, classes: Sequence[str]) -> Expert:
         mask = read_classes(files[name], len(names))
         return np.abs(mask) if binary else mask  # void, -1, is then the second class
 
-    return Expert(predict, names, digest(files.values()))
+    def confidence(name: str) -> Array | None:
+        return read_confidence(weights[name]) if name in weights else None
+
+    return Expert(predict, names, digest(files.values()), confidence=confidence)
 
 
 def _from_transformers(name: str) -> Expert:

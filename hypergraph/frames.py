@@ -179,7 +179,7 @@ class Frames:
         """Read the (H, W) weights of a frame's truth, if it has any."""
         if (path := self.files.get(node + CONFIDENCE, {}).get(frame.name)) is None:
             return None
-        return _matching(layers.read_input(path)[..., 0].clip(0, 1), frame, path)
+        return _matching(layers.read_confidence(path), frame, path)
 
     def supplied(self, frame: Frame, layer: str) -> Array:
         """Read an input layer as (h, w, C). Its resolution may differ from the frame's."""

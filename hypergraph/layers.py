@@ -49,6 +49,11 @@ def read_input(path: Path) -> Array:
     return np.nan_to_num(array.astype(np.float32) / scale, posinf=0, neginf=0)
 
 
+def read_confidence(path: Path) -> Array:
+    """Return (H, W) weights from 0 to 1."""
+    return read_input(path)[..., 0].clip(0, 1)
+
+
 def read_classes(path: Path, count: int) -> Array:
     """Return (H, W) indices below `count`, or VOID."""
     if path.suffix.lower() in ARRAY_SUFFIXES:

@@ -120,8 +120,7 @@ def propagate(folder: PathLike, out: PathLike, *, stride: int = 1, verbose: bool
     with progress("propagating", len(frames), verbose) as advance:
         for frame, labels, confidence in propagate_frames(frames, kind, advance):
             write_layer(out / "sseg", frame.name, kind, labels)
-            shades = np.rint(255 * confidence).astype(np.uint8)
-            write_picture(out / f"sseg{CONFIDENCE}" / f"{frame.name}.png", shades)
+            write_confidence(out, frame.name, confidence)
             written += 1
     if written < len(frames):
         message = (
@@ -129,6 +128,12 @@ def propagate(folder: PathLike, out: PathLike, *, stride: int = 1, verbose: bool
         )
         warnings.warn(message, stacklevel=2)
     return written
+
+
+def write_confidence(out: Path, name: str, confidence: Array) -> None:
+    """Write the (H, W) weights, from 0 to 1, of a frame's classes."""
+    shades = np.rint(255 * confidence).astype(np.uint8)
+    write_picture(out / f"sseg{CONFIDENCE}" / f"{name}.png", shades)
 
 
 def claim(out: Path, source: Frames, kinds: Mapping[str, Kind], units: float = 1000) -> None:

@@ -1,14 +1,20 @@
 """From photos and tags to an expert, by way of mimseg."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 import mimseg
 from hypergraph.experts import Expert, load_expert
 from hypergraph.frames import list_layer
+from hypergraph.outputs import write_confidence
 from hypergraph.store import load_json, save_json
 from mimseg.io import write_mask
 from mimseg.io.files import PathLike
+
+SALIENT = (0.4, 0.8)  # a pixel's weight rises from 0 to 1 between these
 
 
 def expert_from_tags(
@@ -38,11 +44,21 @@ def expert_from_tags(
         model = mimseg.GMIM(features=features, random_state=0, verbose=verbose)
         model.fit(data.images, data.tags).save(folder / "model.mimseg")
         frames = {path.relative_to(photos).as_posix(): n for n, path in list_layer(photos).items()}
-        for name, mask in zip(data.names, model.masks_, strict=True):
-            write_mask(folder / "sseg" / f"{frames[name]}.png", mask, len(model.classes_))
+        write_lessons(model, dict(enumerate(frames[name] for name in data.names)), folder)
         save_json(
             folder / "meta.json", {"classes": list(map(str, model.classes_)), "source": source}
         )
     elif load_json(folder / "meta.json").get("source") != source:
         raise ValueError(f"{folder} was taught by other photos or tags. Choose another folder.")
     return load_expert(folder)
+
+
+def write_lessons(model: mimseg.MIM, names: Mapping[int, str], folder: Path) -> None:
+    """Write the masks of some training photos, by their index, and a confidence for each.
+
+    A wall behind a face is labelled face, for want of another tag. A network would learn that, so
+    pixels that hardly speak for their label get no weight.
+    """
+    for index, name in names.items():
+        write_mask(folder / "sseg" / f"{name}.png", model.masks_[index], len(model.classes_))
+        write_confidence(folder, name, np.interp(model.salience_[index], SALIENT, (0, 1)))

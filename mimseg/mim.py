@@ -244,6 +244,22 @@ class MIM(BaseEstimator):
         """The masks inferred for the training photos."""
         return self._training_results().masks
 
+    @property
+    def salience_(self) -> LazySequence[np.ndarray]:
+        """How strongly each pixel of the training photos speaks for its label, (H, W) float32.
+
+        It is 1 where a photo shows a class best. Things that no tag names must still take one of
+        the tags, and score lower. Like the links, it is not saved with the model.
+        """
+        graph, results = self._training_graph(), self._training_results()
+        drawn = np.ones(len(self.classes_), np.float32)
+
+        def one(image: int) -> np.ndarray:
+            result = results[image]
+            return result.expand(graph.salience(image, result.labels), drawn)
+
+        return LazySequence(len(results), one)
+
     def most_useful(self, n: int = 10) -> np.ndarray:
         """Return the indices of the `n` training photos whose masks would help most, best first."""
         return self._training_results().most_useful(n)

@@ -47,10 +47,12 @@ class Segmentation:
 
     def proba(self) -> np.ndarray:
         """Return the probability of each class at each pixel, (H, W, C) float32."""
-        n, n_classes = self.probabilities.shape
+        return self.expand(self.probabilities, np.eye(self.probabilities.shape[1], dtype="f"))
+
+    def expand(self, values: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """Give each pixel its superpixel's row of `values`; if drawn, its class's of `drawn`."""
         rows = resize_mask(enlarge(self.superpixels, self.labels, self.size), self.size)
-        table = np.vstack([self.probabilities, np.eye(n_classes, dtype=np.float32)])
-        return table.take(self._with_drawn(rows, offset=n), axis=0)
+        return np.concatenate([values, drawn]).take(self._with_drawn(rows, len(values)), axis=0)
 
     @property
     def small_mask(self) -> np.ndarray:

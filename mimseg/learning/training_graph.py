@@ -19,18 +19,32 @@ class TrainingGraph:
     costs : (N, C) sparse float32
     edges : (E, 2) int32
     weights : (E,) float32
+    tag_scores : (N,) float32
+        What the tag model gives each superpixel's label; zero for background.
     """
 
     offsets: np.ndarray
     costs: sparse.csr_array
     edges: np.ndarray
     weights: np.ndarray
+    tag_scores: np.ndarray
 
     @classmethod
     def of(cls, problem: Problem, learned: Learned) -> "TrainingGraph":
         """Keep the energy of the last round."""
-        costs = problem.constraints.matrix(learned.costs)
-        return cls(problem.corpus.offsets, costs, problem.potentials.edges, learned.weights)
+        constraints, labels = problem.constraints, learned.labelling.labels
+        chosen = constraints.allowed.indices == labels[constraints.rows]
+        balance = problem.method.training_balance * np.log(problem.tag_frequencies)
+        scores = (balance[labels] - problem.tag_costs[chosen]) * (labels != constraints.background)
+        energy = constraints.matrix(learned.costs), problem.potentials.edges, learned.weights
+        return cls(problem.corpus.offsets, *energy, scores)
+
+    def salience(self, image: int, labels: np.ndarray) -> np.ndarray:
+        """Return an image's tag scores over the highest that it has for the same label, 0 to 1."""
+        scores = np.maximum(self.tag_scores[slice(*self.offsets[image : image + 2])], 1e-3)
+        peaks = np.zeros(labels.max() + 1, np.float32)
+        np.maximum.at(peaks, labels, scores)
+        return scores / peaks[labels]
 
     def energy(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return (N, C) unary costs above each node's cheapest, with the edges and weights."""

@@ -31,6 +31,20 @@ def test_the_training_energy_is_the_one_that_was_minimised(model):
         assert potts_energy(*energy, again) == pytest.approx(model.energies_[-1], rel=0.01)
 
 
+def test_salience_is_low_on_what_no_tag_names(quick):
+    rng, colours = np.random.default_rng(0), {"a": (220, 30, 30), "b": (30, 200, 30)}
+    tags = [[name] for name in colours] * 8
+    photos = rng.integers(119, 137, (len(tags), 48, 192, 3))
+    for photo, (name,) in zip(photos, tags, strict=True):
+        photo[:, 128:] += np.subtract(colours[name], 128)
+    model = quick(background=False).fit(photos.astype(np.uint8), tags)
+    salience = np.array(model.salience_)
+    assert salience.shape == photos.shape[:3] and (salience.max(axis=(1, 2)) == 1).all()
+    assert 0 <= 2 * salience[..., :96].mean() < salience[..., 136:].mean()
+    paper = quick(background=False, preset="paper").fit(photos.astype(np.uint8), tags)
+    assert (paper.salience_[0] == 1).all()
+
+
 def test_neighbours_are_in_other_photos_that_share_a_tag(model):
     links = model.neighbours(2, 5)
     images, superpixels, weights = map(list, zip(*links, strict=True))

@@ -7,7 +7,9 @@ import torch
 import hypergraph
 from hypergraph import Classes, load_expert
 from hypergraph.demo import CLASSES, render
-from hypergraph.layers import write_picture
+from hypergraph.layers import read_array, write_picture
+from hypergraph.outputs import write_confidence
+from mimseg.io import write_mask
 
 KIND = Classes(("road", "vehicle"))
 THEIRS = ["Car", "truck", "Road", "sky"]
@@ -60,6 +62,19 @@ def test_a_folder_of_predictions_teaches_unlabelled_frames(trained, rooms, tiny,
     )
     assert run.graph.outputs == {"sseg": Classes(CLASSES)}
     assert hypergraph.evaluate(run, rooms / "test")["sseg"]["rgb-sseg"]["miou"] > 40
+
+
+def test_a_folders_confidence_weighs_its_masks(tmp_path):
+    for name in "abc":
+        write_mask(tmp_path / "sseg" / f"{name}.png", np.array([[0, 1]]), 2)
+    write_confidence(tmp_path, "a", np.array([[0.2, 1]]))
+    write_confidence(tmp_path, "c", np.ones((3, 3)))
+    expert = load_expert(tmp_path, classes=KIND.names)
+    for name, weights in (("a", [0.2, 1]), ("b", [1, 1])):
+        target = expert.target(name, IMAGE, KIND, (2, 1))
+        assert KIND.weight(target[None]).flatten().tolist() == pytest.approx(weights)
+    with pytest.raises(ValueError, match="differ in size"):
+        expert.target("c", IMAGE, KIND, (2, 1))
 
 
 def test_a_transformers_model_is_an_expert(tmp_path):
@@ -132,6 +147,8 @@ def test_from_tags_to_a_network_and_a_saved_model_as_expert(tiny, tmp_path):
         edges="rgb",
         **options,
     )
+    weights = read_array(first.path / "teacher" / "sseg_confidence" / "0.png")
+    assert weights.shape == (48, 64) and weights.max() == 255
     for run in (first, second):
         (layers,) = run.predict([photos / "0.png"])
         names = np.array(run.graph.outputs["sseg"].names)[layers["sseg"]]
