@@ -75,6 +75,8 @@ class Pipeline:
             self.extractor,
             self.segmenter or self.n_superpixels,
             self.metrics,
+            # Classical descriptors are two pixels apart at the closest.
+            rough=bool(self.refinement) and isinstance(self.extractor, ClassicalFeatures),
             superpixels=superpixels,
             cache_dir=cache_dir,
             n_jobs=n_jobs,

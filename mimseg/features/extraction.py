@@ -73,6 +73,7 @@ def describe(
     segmenter: int | Segmenter = 100,
     metrics: Sequence[Metric] = (),
     *,
+    rough: bool = False,
     superpixels: Sequence[np.ndarray] | None = None,
     cache_dir: Folder = None,
     n_jobs: int | None = -1,
@@ -90,6 +91,8 @@ def describe(
         label map.
     metrics : sequence of Metric
         Added to the extractor's own.
+    rough : bool
+        As for `slic`.
     superpixels : sequence of integer arrays, optional
         Label maps, of any size, in place of the segmenter's.
     cache_dir : path, optional
@@ -105,7 +108,7 @@ def describe(
             maps = None if superpixels is None else [np.asarray(superpixels[i]) for i in indices]
             yield thread_map(photos.__getitem__, indices, n_jobs), maps
 
-    job = _Job(extractor, segmenter, list(metrics), cache_dir, n_jobs)
+    job = _Job(extractor, segmenter, rough, list(metrics), cache_dir, n_jobs)
     collector = Collector(len(photos), cache_dir, n_jobs)
     if (shared := share(job)) is job:  # there is no cluster
         job.room = collector.room
@@ -120,6 +123,7 @@ def describe(
 class _Job:
     extractor: Extractor
     segmenter: int | Segmenter
+    rough: bool
     metrics: list[Metric]
     cache_dir: Folder
     n_jobs: int | None
@@ -130,7 +134,7 @@ class _Job:
         plain = not (
             hasattr(self.extractor, "backbone") or callable(self.segmenter) or self.metrics
         )
-        inputs = self.extractor, self.segmenter, chunk
+        inputs = self.extractor, self.segmenter, self.rough, chunk
         return cached(
             self.cache_dir if plain else None, "described", inputs, lambda: self._all(*chunk)
         )
@@ -173,7 +177,7 @@ class _Job:
     def _segment(self, photo: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         if labels is None:
             if not callable(self.segmenter):
-                return slic(photo, self.segmenter)
+                return slic(photo, self.segmenter, rough=self.rough)
             labels = np.asarray(self.segmenter(photo))
             if labels.shape != photo.shape[:2]:
                 raise ValueError(f"segmenter gave shape {labels.shape} for {photo.shape[:2]}.")

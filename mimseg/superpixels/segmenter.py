@@ -16,11 +16,12 @@ N_ROUNDS = 2
 REACH = 0.8  # of a centre, in steps between seeds
 CHROMA_SCALE = 4.0  # hue tells objects apart better than shading does
 
+ROUGH_AREA = 16 * 16
 MAX_PIXELS = 2**29  # the kernels count three contacts per pixel in 32 bits
 
 
 def slic(
-    image: ArrayLike, n_superpixels: int = 150, compactness: float = 10.0
+    image: ArrayLike, n_superpixels: int = 150, compactness: float = 10.0, *, rough: bool = False
 ) -> NDArray[np.int32]:
     """Cut an image into connected superpixels.
 
@@ -37,6 +38,9 @@ def slic(
     compactness : float
         The difference in grey levels that counts as much as a superpixel's width. Higher values
         give rounder, more even regions; lower ones follow faint edges and thin objects.
+    rough : bool
+        Where superpixels are 16 pixels wide or more, cut the image at half its size. That is three
+        times as fast, and loses nothing if `refine` is to move the outlines.
 
     Returns
     -------
@@ -56,6 +60,14 @@ def slic(
         raise ValueError(f"compactness must be finite and not negative, not {compactness!r}.")
 
     n_regions = min(int(n_superpixels), area)
+    if rough and min(pixels.shape[:2]) > 1 and area >= ROUGH_AREA * n_regions:
+        height, width = (side // 2 * 2 for side in pixels.shape[:2])
+        small = cv2.resize(pixels[:height, :width], (width // 2, height // 2))
+        doubled = cv2.resize(
+            slic(small, n_regions, compactness), (width, height), interpolation=cv2.INTER_NEAREST
+        )
+        odd = 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2
+        return np.asarray(cv2.copyMakeBorder(doubled, *odd, cv2.BORDER_REPLICATE), np.int32)
     planes = _colour_planes(pixels)
     seeds, step = _seeds(planes, SEEDS_PER_SUPERPIXEL * n_regions)
     position_scale = compactness / math.sqrt(area / n_regions)

@@ -35,6 +35,23 @@ def test_regions_are_connected_and_numbered(shape, n, compactness, levels):
     np.testing.assert_array_equal(labels, pieces(labels))
 
 
+@given(array_shapes(min_dims=2, max_dims=2, max_side=70), st.integers(1, 20))
+def test_a_rough_cut_keeps_the_count_and_connects_its_regions(shape, n):
+    labels = slic(noise(*shape, 3), n, rough=True)
+    assert (labels.shape, labels.dtype) == (shape, np.int32)
+    assert labels.max() == slic(noise(*shape, 3), n).max()
+    np.testing.assert_array_equal(labels, pieces(labels))
+
+
+def test_a_rough_cut_is_within_a_pixel_of_an_edge():
+    y, x = np.mgrid[:121, :151]
+    truth = (np.hypot(y - 60, x - 70) < 41).astype(np.int32)
+    image = (90 + 80 * truth).astype(np.uint8)
+    rough = slic(image, 30, rough=True)
+    assert 0.985 < best_accuracy(rough, truth) < best_accuracy(slic(image, 30), truth)
+    np.testing.assert_array_equal(slic(image, 100, rough=True), slic(image, 100))
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (900, 1), (33, 47), (275, 800)])
 @pytest.mark.parametrize("flat", [False, True])
 def test_flat_and_noisy_images_get_the_number_asked_for(shape, flat):
