@@ -17,7 +17,6 @@ Batches = tuple[np.ndarray, np.ndarray]
 
 _SAMPLED_ROWS = 4096
 _SHORT_BLOCK = 10
-_REPLICAS = 2
 
 
 @dataclass
@@ -84,8 +83,9 @@ class Linear:
         decay: float,
         rng: np.random.Generator,
         n_jobs: int | None,
+        n_runs: int = 2,
     ) -> "Linear":
-        """Run AdamW on the scores of (N, D) descriptors; return the mean of a few runs.
+        """Run AdamW on the scores of (N, D) descriptors; return the mean of `n_runs`.
 
         `draw` gives the batches of a run: an equal number of groups for each step.
         """
@@ -94,4 +94,4 @@ class Linear:
             rows, bounds = (part.astype(np.int32, copy=False) for part in draw(rng))
             return Descent(self, descriptors, loss, rows, bounds).run(n_steps, decay)
 
-        return replace(self, parameters=np.mean(thread_map(run, rng.spawn(_REPLICAS), n_jobs), 0))
+        return replace(self, parameters=np.mean(thread_map(run, rng.spawn(n_runs), n_jobs), 0))

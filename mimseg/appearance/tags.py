@@ -5,7 +5,7 @@ And each tag should have superpixels that want it, as measured by a power mean o
 first term alone would call a cow grass; with a plain mean, the second would call grass a cow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -48,6 +48,9 @@ class TagLoss:
         model from recognising the photo in place of the region.
     decay, effort : float
         AdamW's weight decay, and its steps over the square root of the number of images.
+    n_runs : int
+        Runs of AdamW that are averaged. One alone may swap two tags that nearly always occur
+        together. It matters only to the fit, so it is not saved.
     """
 
     power: float = 1.75
@@ -57,6 +60,7 @@ class TagLoss:
     centring: float = 0.3
     decay: float = 2.0
     effort: float = 20.0
+    n_runs: int = field(default=2, compare=False, metadata={"saved": False})
 
     def fit(
         self,
@@ -77,7 +81,9 @@ class TagLoss:
 
         start = Linear.zeros(corpus, corpus.layout.n_local, tags.shape[1])
         loss = self._loss(corpus, constraints)
-        linear = start.descend(corpus.descriptors, loss, draw, n_steps, self.decay, rng, n_jobs)
+        linear = start.descend(
+            corpus.descriptors, loss, draw, n_steps, self.decay, rng, n_jobs, self.n_runs
+        )
         return TagModel(linear, self.centring)
 
     def _loss(self, corpus: Corpus, constraints: Constraints) -> Coverage:

@@ -57,10 +57,18 @@ class Method:
         return replace(self, n_rounds=1) if self.tag_loss else self
 
 
-CLASSICAL = Method()
+# Word histograms have many near ties, so a near miss is as good a neighbour as the nearest.
+CLASSICAL = Method(linking=Linking(recall=0.75))
 PRETRAINED = Method(
     tag_loss=TagLoss(
-        power=4, coverage=0.9, rarity=0.25, oversampling=0.5, centring=0.5, decay=4, effort=27
+        power=4,
+        coverage=0.9,
+        rarity=0.25,
+        oversampling=0.5,
+        centring=0.5,
+        decay=4,
+        effort=27,
+        n_runs=8,
     ),
     linking=Linking(within=2, between=1.5),
     sharpness=3.0,
@@ -73,10 +81,12 @@ PRETRAINED = Method(
     calibration=0.6,
 )
 # No image is without background, so only a bias towards it keeps the objects from spreading.
-CLASSICAL_OBJECTS = Method(tag_loss=TagLoss(power=2, decay=5), training_balance=0.5, balance=0.3)
+CLASSICAL_OBJECTS = replace(
+    CLASSICAL, tag_loss=TagLoss(power=2, decay=5), training_balance=0.5, balance=0.3
+)
 PRETRAINED_OBJECTS = replace(
     PRETRAINED,
-    tag_loss=TagLoss(power=3, coverage=0.5, decay=10, rarity=0.4, centring=0.7),
+    tag_loss=TagLoss(power=3, coverage=0.5, decay=10, rarity=0.4, centring=0.7, n_runs=8),
     linking=Linking(within=3, between=1.5),
     training_mix=0.5,
     prediction_mix=0.3,
