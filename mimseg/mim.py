@@ -306,9 +306,9 @@ class MIM(BaseEstimator):
             extractor = ClassicalFeatures.fit(photos, rng, self.n_jobs)
             n_superpixels, steps = 100, (2, 1)
         cutting = self.segmenter, self.n_superpixels or n_superpixels
-        return Pipeline(
-            extractor, *cutting, [*self.metrics], self.max_side, steps if self.refine else ()
-        )
+        # Classical descriptors are two pixels apart at the closest, so only outlines need more.
+        outlines = (steps, backbone is None) if self.refine else ((), False)
+        return Pipeline(extractor, *cutting, [*self.metrics], self.max_side, *outlines)
 
     def _interpret(
         self, given: Supervision, corpus: Corpus, rng: np.random.Generator

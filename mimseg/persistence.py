@@ -33,7 +33,7 @@ from .mim import MIM
 from .pipeline import Pipeline, backbone_for
 from .segmentation import Segmentations
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 98_000_000
 
 _ESTIMATORS = {cls.__name__: cls for cls in list[type[MIM]]([MIM, GMIM, *baselines.ESTIMATORS])}

@@ -52,6 +52,8 @@ class Pipeline:
     max_side : int
     refinement : tuple of int
         The steps of `mimseg.superpixels.refine`.
+    rough : bool
+        As for `mimseg.superpixels.slic`.
     """
 
     extractor: ClassicalFeatures | MapFeatures
@@ -60,6 +62,7 @@ class Pipeline:
     metrics: list[Metric] = field(default_factory=list)
     max_side: int = 384
     refinement: tuple[int, ...] = ()
+    rough: bool = False
 
     def describe(
         self,
@@ -75,8 +78,7 @@ class Pipeline:
             self.extractor,
             self.segmenter or self.n_superpixels,
             self.metrics,
-            # Classical descriptors are two pixels apart at the closest.
-            rough=bool(self.refinement) and isinstance(self.extractor, ClassicalFeatures),
+            rough=self.rough,
             superpixels=superpixels,
             cache_dir=cache_dir,
             n_jobs=n_jobs,

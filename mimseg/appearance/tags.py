@@ -5,7 +5,7 @@ And each tag should have superpixels that want it, as measured by a power mean o
 first term alone would call a cow grass; with a plain mean, the second would call grass a cow.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -50,7 +50,7 @@ class TagLoss:
         AdamW's weight decay, and its steps over the square root of the number of images.
     n_runs : int
         Runs of AdamW that are averaged. One alone may swap two tags that nearly always occur
-        together. It matters only to the fit, so it is not saved.
+        together.
     """
 
     power: float = 1.75
@@ -60,7 +60,7 @@ class TagLoss:
     centring: float = 0.3
     decay: float = 2.0
     effort: float = 20.0
-    n_runs: int = field(default=2, compare=False, metadata={"saved": False})
+    n_runs: int = 2
 
     def fit(
         self,

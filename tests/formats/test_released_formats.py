@@ -15,13 +15,16 @@ def colours(photo):
     return photo[::2, ::2] / 255
 
 
-@pytest.mark.parametrize("name", ["classical", "forest", "map", "activation"])
-def test_format_1(name):
-    folder = FOLDER / "v1"
+@pytest.mark.parametrize(
+    "example", ["v1/classical", "v1/forest", "v1/map", "v1/activation", "v2/classical"]
+)
+def test_a_released_model_opens_and_predicts_as_it_did(example):
+    folder, name = (FOLDER / example).parent, Path(example).name
     code = {} if name in ("classical", "forest") else {"features": colours}
     model = mimseg.load(folder / f"{name}.mimseg", verbose=False, **code)
+    assert model.pipeline_.rough == (folder.name == "v2")
     assert {"sky", "grass"} <= set(model.classes_)
     assert np.array_equal(model.masks_[0], read_mask(folder / f"{name}-training.png"))
-    [mask] = model.predict([read_image(folder / "photo.png")])
+    [mask] = model.predict([read_image(FOLDER / "v1" / "photo.png")])
     # Another processor may round a few superpixels the other way.
     assert (mask == read_mask(folder / f"{name}-predicted.png")).mean() > 0.9
