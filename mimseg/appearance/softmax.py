@@ -12,6 +12,7 @@ from .base import Appearance
 from .linear import Batches, Linear
 
 _BATCH, _GROUP = 128, 64
+_MANY_ROWS = 100_000  # beyond this, twice the batch is more accurate and costs little of the fit
 
 
 @dataclass
@@ -51,12 +52,12 @@ class SoftmaxAppearance(Appearance):
         balanced.data /= np.repeat(masses + 1e-30, np.diff(weights.indptr))
         cumulative = np.cumsum(masses, dtype=np.float64)
         n_steps = max(40, round(self.effort * len(codes) ** 0.5))
+        size = _BATCH * (2 if len(codes) > _MANY_ROWS else 1)
 
         def draw(rng: np.random.Generator) -> Batches:
-            marks = (np.arange(_BATCH) + rng.random((n_steps, _BATCH))) * (cumulative[-1] / _BATCH)
-            return np.searchsorted(cumulative[:-1], marks.ravel()), np.arange(
-                0, marks.size + 1, _GROUP
-            )
+            marks = (np.arange(size) + rng.random((n_steps, size))) * (cumulative[-1] / size)
+            rows = np.searchsorted(cumulative[:-1], marks.ravel())
+            return rows, np.arange(0, len(rows) + 1, _GROUP)
 
         start, loss = replace(linear, parameters=parameters), CrossEntropy(balanced)
         return replace(
