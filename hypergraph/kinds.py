@@ -287,7 +287,8 @@ class UnitVector(Kind):
         return VectorScorer()
 
     def picture(self, truth: Array) -> NDArray[np.uint8]:
-        return np.nan_to_num(truth * 127.5 + 127.5).round().clip(0, 255).astype(np.uint8)
+        known = np.fmax(truth, -1)  # NaN becomes black
+        return np.asarray(cv2.convertScaleAbs(known, alpha=127.5, beta=127.5), np.uint8)
 
     def project(self, value: Tensor) -> Tensor:
         return value * (value.square().sum(1, keepdim=True) + TINY**2).rsqrt()
