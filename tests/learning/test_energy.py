@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mimseg.inference import Expansion, potts_energy
-from mimseg.learning._beliefs import subtract_support
+from mimseg.learning._support import UNIT, move_support
 from mimseg.learning.energy import Field, plausible
 
 
@@ -40,8 +40,15 @@ def test_support_matches_the_twin(energy):
         expected[first, labels[second]] -= weight
         expected[second, labels[first]] -= weight
     pattern, costs = sparse.csr_array(allowed), unary[allowed]
-    subtract_support(pattern.indptr, pattern.indices, edges, weights, labels, costs)
-    assert np.array_equal(costs, expected[allowed])
+    kinds, nothing = np.arange(len(edges), dtype=np.uint8) % 2, np.full_like(labels, -1)
+    graph = pattern.indptr, pattern.indices, edges, weights, kinds
+    direct, indirect = np.zeros((2, 2, len(costs)), np.int64)
+    move_support(*graph, nothing, labels, direct)
+    costs -= UNIT * direct.sum(axis=0)
+    np.testing.assert_allclose(costs, expected[allowed], atol=1e-5)
+    for before, after in ((nothing, np.roll(labels, 1)), (np.roll(labels, 1), labels)):
+        move_support(*graph, before, after, indirect)
+    assert np.array_equal(direct, indirect)
     if pattern.indices.max() >= labels.max():
         support = Expansion(pattern.indptr, pattern.indices, edges).support(weights, labels)
         np.testing.assert_allclose(unary[allowed] - support, costs, atol=1e-5)

@@ -1,10 +1,14 @@
 import numpy as np
 
-def subtract_support(
+UNIT: float
+
+def move_support(
     indptr: np.ndarray,
     indices: np.ndarray,
     edges: np.ndarray,
     weights: np.ndarray,
-    labels: np.ndarray,
-    costs: np.ndarray,
+    kinds: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    sums: np.ndarray,
 ) -> None: ...
