@@ -34,52 +34,59 @@ class View:
     @classmethod
     def of(cls, rows: object, device: torch.device | str = "cpu") -> "View":
         """Build views from rows of (zoom, x, y, mirror)."""
-        return cls(*_tensor(rows, device).T[..., None, None, None])
+        return cls(*torch.tensor(rows, dtype=torch.float32, device=device).T[..., None, None, None])
 
     def sample(self, layer: Tensor, smooth: bool) -> Tensor:
         """Crop (B, C, H, W): interpolated and reflected if `smooth`, else nearest, zero outside."""
-        height, width = layer.shape[2:]
-        across = (torch.arange(width, device=layer.device) * 2 + 1) / width - 1
-        down = (torch.arange(height, device=layer.device) * 2 + 1)[:, None] / height - 1
+        down, across = (2 * place - 1 for place in _centres(layer))
         x, y = self.x + across * self.mirror / self.zoom, self.y + down / self.zoom
         grid = torch.stack(torch.broadcast_tensors(x[:, 0], y[:, 0]), 3)
         mode, padding = ("bilinear", "reflection") if smooth else ("nearest", "zeros")
         return functional.grid_sample(layer, grid, mode, padding, align_corners=False)
 
 
-def _tensor(values: object, device: torch.device | str) -> Tensor:
-    return torch.from_numpy(np.asarray(values, np.float32)).to(device, non_blocking=True)
-
-
-class Augmentation:
-    """One draw of crops, colour changes and pasted rectangles (CutMix) for `count` frames.
+def draw_changes(random: np.random.Generator, count: int) -> Tensor:
+    """Draw, for `count` frames, the (count, 14) numbers that `Augmentation` applies.
 
     The draw does not depend on the layers that it is applied to, so an edge sees the same batches
     whichever edges are trained beside it.
     """
+    zoom = np.exp(random.uniform(np.log(ZOOM[0]), np.log(ZOOM[1]), count))
+    x, y = random.uniform(-1, 1, (2, count)) * (np.abs(1 - 1 / zoom) + 0.05)
+    mirror = random.choice([-1, 1], count)
+    spread = np.array([0.4, 0.3, 0.3, 0.1, 0.1, 0.1])
+    gains = 1 + random.uniform(-spread, spread, (count, 6))
+    sides = random.uniform(0.3, 0.8, (count, 2)) * (random.random((count, 1)) < MIXED)
+    corners = random.random((count, 2)) * (1 - sides)
+    changes = np.column_stack([zoom, x, y, mirror, gains, corners, corners + sides])
+    return torch.from_numpy(changes).float()
 
-    def __init__(self, random: np.random.Generator, count: int, device: torch.device) -> None:
-        zoom = np.exp(random.uniform(np.log(ZOOM[0]), np.log(ZOOM[1]), count))
-        x, y = random.uniform(-1, 1, (2, count)) * (np.abs(1 - 1 / zoom) + 0.05)
-        self.view = View.of(np.stack([zoom, x, y, random.choice([-1, 1], count)], 1), device)
-        spread = np.array([0.4, 0.3, 0.3, 0.1, 0.1, 0.1])
-        self.gains = _tensor(1 + random.uniform(-spread, spread, (count, 6)), device)
-        sides = random.uniform(0.3, 0.8, (count, 2)) * (random.random((count, 1)) < MIXED)
-        corners = random.random((count, 2)) * (1 - sides)
-        self.boxes = np.concatenate([corners, corners + sides], 1)
+
+class Augmentation:
+    """Crops, colour changes and pasted rectangles (CutMix), as given by `draw_changes`."""
+
+    def __init__(self, changes: Tensor) -> None:
+        view, self.gains, self.boxes = changes[..., None, None].split([4, 6, 4], 1)
+        self.view = View(*view.split(1, 1))
 
     def recolour(self, image: Tensor) -> Tensor:
         """Change the saturation, contrast, brightness and white balance of (B, 3, H, W)."""
-        saturation, contrast, brightness, balance = self.gains[..., None, None].split(
-            [1, 1, 1, 3], 1
-        )
+        saturation, contrast, brightness, balance = self.gains.split([1, 1, 1, 3], 1)
         image = torch.lerp(image.mean(1, keepdim=True), image, saturation)
         return ((image - 0.45) * contrast + 0.45).mul_(brightness * balance).clamp_(0, 1)
 
     def mix(self, layer: Tensor) -> Tensor:
         """Paste into each frame its rectangle of the frame before it in the batch."""
-        mixed = layer.clone()
-        boxes = np.rint(self.boxes * np.tile(layer.shape[2:], 2)).astype(int)
-        for index, (top, left, bottom, right) in enumerate(boxes):
-            mixed[index, :, top:bottom, left:right] = layer[index - 1, :, top:bottom, left:right]
-        return mixed
+        top, left, bottom, right = self.boxes.split(1, 1)
+        down, across = _centres(layer)
+        inside = ((top < down) & (down < bottom)) & ((left < across) & (across < right))
+        return torch.where(inside, layer.roll(1, 0), layer)
+
+
+def _centres(layer: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (H, 1) and (W,) places of the pixels, where the frame spans 0 to 1."""
+    down, across = (
+        torch.linspace(0.5 / side, 1 - 0.5 / side, side, device=layer.device)
+        for side in layer.shape[2:]
+    )
+    return down[:, None], across

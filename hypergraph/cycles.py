@@ -175,4 +175,6 @@ def _teach(teaching: tuple[Model, str], layers: Values) -> Values:
     """Return the pseudo-labels of a batch, here or on a worker of a cluster."""
     teacher, ensemble = teaching
     values = teacher.teach(layers, ensemble)
-    return {name: teacher.graph.outputs[name].pseudolabel(v).half() for name, v in values.items()}
+    return {
+        name: teacher.graph.outputs[name].pseudolabel(v).half().cpu() for name, v in values.items()
+    }

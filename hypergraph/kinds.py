@@ -197,8 +197,9 @@ class Classes(Kind):
 
     def count(self, target: Tensor) -> Tensor:
         """Return the weight that one (T, H, W) target gives each class."""
-        classes, shares = target.float().chunk(2)
-        return torch.bincount(classes.long().flatten(), shares.flatten(), self.channels)
+        # Sums of stored shares are exact in float64, in whatever order a GPU adds them.
+        classes, shares = target.double().chunk(2)
+        return torch.bincount(classes.long().flatten(), shares.flatten(), self.channels).float()
 
     def reweigh(self, target: Tensor, weights: Tensor) -> Tensor:
         """Multiply a target's shares by one weight per class."""

@@ -46,22 +46,25 @@ class Optimiser:
         self.hidden = {name: w for name, w in named.items() if name.endswith("conv.weight")}
         self.state = {n: w.new_zeros(len(w), w[0].numel()) for n, w in self.hidden.items()}
         rest = [weight for name, weight in named.items() if name not in self.hidden]
-        self.adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        self.adam = torch.optim.AdamW(
+            rest, betas=(0.9, 0.99), weight_decay=0, fused=True, capturable=rest[0].is_cuda
+        )
         for number, weight in enumerate(rest):
             moments = {key: torch.zeros_like(weight) for key in ("exp_avg", "exp_avg_sq")}
             self.adam.state[weight] = {"step": weight.new_zeros(()), **moments}
             self.state |= {f"adam.{number}.{k}": v for k, v in self.adam.state[weight].items()}
 
     @torch.no_grad()
-    def step(self, share: float) -> None:
+    def step(self, share: Tensor) -> None:
         """Apply and clear the gradients, at `share` of the learning rate."""
         rate = self.rate * share
+        kept = 1 - rate * self.decay
         for name, weight in self.hidden.items():
             gradient = cast(Tensor, weight.grad).permute(0, 2, 3, 1).flatten(1)
             momentum = self.state[name].lerp_(gradient, 1 - MOMENTUM)
             update = orthogonalise(gradient.lerp_(momentum, MOMENTUM).to(self.dtype))
             rows = weight.permute(0, 2, 3, 1)
-            rows.mul_(1 - rate * self.decay).sub_(update.view(rows.shape), alpha=rate)
+            rows.mul_(kept).addcmul_(update.view(rows.shape), rate, value=-1)
             weight.grad = None
         self.adam.param_groups[0]["lr"] = rate / 2
         self.adam.step()

@@ -75,11 +75,10 @@ def _plain(graph: Graph, batches: Batches) -> Iterator[Callable[[int], None]]:
 
     def loop(edge: Edge, network: nn.Module, optimiser: torch.optim.Optimizer, steps: int) -> None:
         for step in range(steps):
-            values, targets = batches.draw(step, model.stored_inputs([edge]), [edge.output])
+            batch = batches.augment(batches.draw(step, [*model.stored_inputs([edge]), edge.output]))
             optimiser.zero_grad()
-            graph.outputs[edge.output].loss(
-                network(model.read(edge, values)), targets[edge.output]
-            ).backward()
+            raw = network(model.read(edge, batch))
+            graph.outputs[edge.output].loss(raw, batch[edge.output]).backward()
             optimiser.step()
 
     for edge in graph.edges:

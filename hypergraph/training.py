@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hypergraph.augment import COLOUR_LAYERS, Augmentation
-from hypergraph.device import together
+from hypergraph.augment import COLOUR_LAYERS, Augmentation, draw_changes
+from hypergraph.device import Job, stepper
 from hypergraph.graph import Edge
 from hypergraph.kinds import Classes, Kind
 from hypergraph.model import Model, Values
@@ -20,6 +20,7 @@ from hypergraph.store import Reader, Sample, load_tensors, save_tensors
 
 CHECKPOINT_SECONDS = 30.0
 LABELLED_SHARE = 0.25
+CHANGES, SHARE = "random changes", "share of the rate"  # no node has a space in its name
 
 
 @dataclass
@@ -43,29 +44,37 @@ class Batches:
     seed: tuple[int, ...] = (0,)
     balance: Mapping[str, Tensor] = field(default_factory=dict)
 
-    def draw(self, step: int, inputs: Iterable[str], nodes: Iterable[str]) -> tuple[Values, Values]:
-        """Return the input layers and the targets of one step."""
-        random = np.random.default_rng([*self.seed, step])
+    @property
+    def true(self) -> int:
+        """How many frames, at the start of each batch, are labelled."""
         share = len(self.labelled) / (len(self.labelled) + len(self.pseudolabelled))
-        true = max(round(self.size * max(share, LABELLED_SHARE)), 1)
-        if self.pseudolabelled:
-            true = min(true, self.size - 1)
+        count = max(round(self.size * max(share, LABELLED_SHARE)), 1)
+        return min(count, self.size - bool(self.pseudolabelled))
+
+    def draw(self, step: int, names: Iterable[str]) -> Values:
+        """Return some layers of one step's frames as stored, and the `CHANGES` to make to them."""
+        random = np.random.default_rng([*self.seed, step])
+        counts = (self.labelled, self.true), (self.pseudolabelled, self.size - self.true)
         samples = [
             pool[index]
-            for pool, count in ((self.labelled, true), (self.pseudolabelled, self.size - true))
+            for pool, count in counts
             for index in random.choice(len(pool), count, replace=len(pool) < count)
         ]
-        change = Augmentation(random, self.size, self.reader.device)
-        layers, targets = self.reader.batch(samples, inputs), self.reader.batch(samples, nodes)
-        for name, layer in layers.items():
-            layer = change.view.sample(layer, smooth=True)
-            layers[name] = change.mix(change.recolour(layer) if name in COLOUR_LAYERS else layer)
-        for node, target in targets.items():
-            kind = self.outputs[node]
-            target[:true] = self.balanced(node, target[:true])
-            target = kind.zoomed(change.view.sample(target, smooth=False), change.view)
-            targets[node] = change.mix(target)
-        return layers, targets
+        changes = draw_changes(random, self.size).to(self.reader.device, non_blocking=True)
+        return {**self.reader.batch(samples, names), CHANGES: changes}
+
+    def augment(self, drawn: Values) -> Values:
+        """Turn what `draw` returned into input layers and targets."""
+        change, batch = Augmentation(drawn[CHANGES]), {}
+        for name, layer in drawn.items():
+            if name in self.outputs:
+                layer[: self.true] = self.balanced(name, layer[: self.true])
+                layer = change.view.sample(layer, smooth=False)
+                batch[name] = change.mix(self.outputs[name].zoomed(layer, change.view))
+            elif name != CHANGES:
+                layer = change.view.sample(layer, smooth=True)
+                batch[name] = change.mix(change.recolour(layer) if name in COLOUR_LAYERS else layer)
+        return batch
 
     def balanced(self, node: str, target: Tensor) -> Tensor:
         """Apply the class weights, if the node has any, to a batch of labels."""
@@ -95,10 +104,10 @@ class Learner:
         self.model, self.edge, self.network = model, edge, network
         self.optimiser = Optimiser(network, rate, model.dtype)
 
-    def step(self, values: Values, targets: Values, share: float) -> None:
+    def step(self, batch: Values, share: Tensor) -> None:
         """Learn from one batch, at `share` of the learning rate."""
-        target = targets[self.edge.output]
-        raw = self.model.apply(self.network, self.model.read(self.edge, values), target.shape[2:])
+        target = batch[self.edge.output]
+        raw = self.model.apply(self.network, self.model.read(self.edge, batch), target.shape[2:])
         self.model.graph.outputs[self.edge.output].loss(raw, target).backward()
         self.optimiser.step(share)
 
@@ -124,7 +133,7 @@ def train(
     views it has not seen, and never from the truth.
     """
     model, edges = learners[0].model, [learner.edge for learner in learners]
-    inputs, nodes = model.stored_inputs(edges), sorted({edge.output for edge in edges})
+    names = [*model.stored_inputs(edges), *sorted({edge.output for edge in edges})]
     state = {name: tensor for learner in learners for name, tensor in learner.state().items()}
     first = 0
     saved = load_tensors(checkpoint) if checkpoint is not None and checkpoint.exists() else {}
@@ -133,16 +142,22 @@ def train(
             tensor.copy_(saved[name])
         first = int(saved["step"])
         advance(first * len(edges))
+
+    def jobs(drawn: Values) -> list[Job]:
+        share, batch = drawn.pop(SHARE), batches.augment(drawn)
+        for edge in edges:
+            for name in edge.inputs:
+                model.value(name, batch)
+        return [partial(each.step, batch, share) for each in learners]
+
     saved_at = time.monotonic()
-    with together(model.device, len(learners)) as run:
+    with stepper(jobs, model.device, len(learners)) as learn:
         for step in range(first, steps):
-            values, targets = batches.draw(step, inputs, nodes)
-            for name in {name for edge in edges for name in edge.inputs}:
-                model.value(name, values)
-            run([partial(each.step, values, targets, schedule(step, steps)) for each in learners])
+            share = torch.full((), schedule(step, steps), device=model.device)
+            learn({**batches.draw(step, names), SHARE: share})
             advance(len(edges))
             if checkpoint is not None and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 save_tensors(checkpoint, {**state, "step": torch.tensor(step + 1)})
                 saved_at = time.monotonic()
-    if not all(tensor.isfinite().all() for tensor in state.values()):
+    if not torch.cat([tensor.flatten() for tensor in state.values()]).isfinite().all():
         raise ValueError("Training diverged: lower the learning rate.")

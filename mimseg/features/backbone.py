@@ -143,7 +143,7 @@ class Dinov2:
     def _forward(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         torch = require("torch", "dinov2")
         rows, columns = self.grid(images[0].shape)
-        pixels = torch.from_numpy(np.stack([self.pixels(image) for image in images]))
+        pixels = torch.from_numpy(np.stack(thread_map(self.pixels, images, self.n_jobs)))
         with torch.inference_mode():
             tokens = self.module(pixels.to(self.module.device, self.module.dtype)).last_hidden_state
         patches = tokens[:, -rows * columns :].float().cpu().numpy()

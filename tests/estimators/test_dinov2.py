@@ -77,7 +77,9 @@ def test_the_cache_changes_nothing_and_spares_the_network(
 ):
     assert alike(fit(cache_dir=tmp_path), fitted)
     forward, calls = Dinov2._forward, []
-    monkeypatch.setattr(Dinov2, "_forward", lambda *args: calls.append(1) or forward(*args))
+    monkeypatch.setattr(
+        Dinov2, "_forward", lambda me, some: calls.extend(some) or forward(me, some)
+    )
     warm = fit(cache_dir=tmp_path)
     assert not calls and alike(warm, fitted)
     calls.clear()

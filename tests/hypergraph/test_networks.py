@@ -65,5 +65,5 @@ def test_optimiser_fits_a_small_problem():
     optimiser = Optimiser(network, 0.05, torch.float32)
     for step in range(100):
         (loss := (network(x) - target).abs().mean()).backward()
-        optimiser.step(schedule(step, 100))
+        optimiser.step(torch.tensor(schedule(step, 100)))
     assert loss < target.abs().mean() / 2

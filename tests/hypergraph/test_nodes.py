@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from skimage.color import rgb2hsv
 
 from hypergraph import Classes, Depth, Scalar, UnitVector
-from hypergraph.augment import Augmentation, View
+from hypergraph.augment import Augmentation, View, draw_changes
 from hypergraph.inputs import hsv, normals_from_depth, soft_edges, soft_segmentation
 from hypergraph.kinds import kind_from_json
 from hypergraph.run import enlarged
@@ -117,7 +117,7 @@ def test_normals_are_missing_only_where_depth_is():
 
 def test_images_and_labels_stay_aligned_under_augmentation():
     layer = torch.rand(8, 1, 3, 4).round().repeat_interleave(16, 2).repeat_interleave(16, 3)
-    change = Augmentation(np.random.default_rng(0), 8, torch.device("cpu"))
+    change = Augmentation(draw_changes(np.random.default_rng(0), 8))
     image = change.mix(change.view.sample(layer, True))
     labels = change.mix(change.view.sample(layer + 1, False))
     assert (image.round() + 1 == labels)[labels > 0].float().mean() > 0.995

@@ -213,21 +213,6 @@ def test_later_formats_and_damage_are_refused(tmp_path):
         hypergraph.Run(folder)
 
 
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_the_whole_graph_learns_on_cuda_and_opens_on_a_cpu(rooms, tiny, tmp_path):
-    options = tiny | {"steps": 120, "other_steps": 20, "ensembles": "linear,nn3"}
-    run = hypergraph.fit(
-        rooms / "labeled", tmp_path, rooms / "unlabeled1", device="cuda", **options
-    )
-    there, here = (
-        hypergraph.evaluate(hypergraph.Run(run.path, d), rooms / "test", baselines=True)
-        for d in ("cuda", "cpu")
-    )
-    assert here["sseg"]["linear"]["miou"] > 45
-    assert there["sseg"]["linear"] == pytest.approx(here["sseg"]["linear"], abs=1)
-
-
 def test_nyuv2_normals_point_up_from_the_floor(real_data):
     frames = hypergraph.Frames(real_data / "nyuv2" / "labeled", stride=1)
     classes, floors = hypergraph.Classes(tuple(frames.meta.classes)), []

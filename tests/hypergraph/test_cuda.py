@@ -1,0 +1,52 @@
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+
+import hypergraph
+from hypergraph import device, training
+from hypergraph.demo import render
+from mimseg.features.backbone import Dinov2
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"),
+]
+
+
+def test_the_whole_graph_learns_on_cuda_and_opens_on_a_cpu(rooms, tiny, tmp_path):
+    options = tiny | {"steps": 120, "other_steps": 20, "ensembles": "linear,nn3"}
+    run = hypergraph.fit(
+        rooms / "labeled", tmp_path, rooms / "unlabeled1", device="cuda", **options
+    )
+    there, here = (
+        hypergraph.evaluate(hypergraph.Run(run.path, d), rooms / "test", baselines=True)
+        for d in ("cuda", "cpu")
+    )
+    assert here["sseg"]["linear"]["miou"] > 45
+    assert there["sseg"]["linear"] == pytest.approx(here["sseg"]["linear"], abs=1)
+
+
+def test_replayed_steps_give_the_weights_of_steps_run_in_turn(rooms, tiny, tmp_path, monkeypatch):
+    def fit(name):
+        options = tiny | {"steps": 12, "edges": "rgb,hsv,dh_sseg,ch", "device": "cuda"}
+        run = hypergraph.fit(rooms / "labeled", tmp_path / name, rooms / "unlabeled2", **options)
+        return [path.read_bytes() for path in sorted(run.path.glob("cycle*/edges/*"))]
+
+    @contextmanager
+    def in_turn(plan, where, count):
+        with device.stepper(plan, where, count):
+            yield lambda tensors: [job() for job in plan(tensors)]
+
+    replayed = fit("replayed")
+    monkeypatch.setattr(training, "stepper", in_turn)
+    assert len(replayed) == 17 and replayed == fit("in turn")
+
+
+def test_batched_tokens_are_those_of_a_cpu(small_dinov2, monkeypatch):
+    images = [render(n, (52, 38) if n % 3 else (30, 60))[0] for n in range(70)]
+    there = Dinov2(small_dinov2, size=56)(images)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for found, wanted in zip(there, Dinov2(small_dinov2, 56, "float32")(images), strict=True):
+        assert np.linalg.norm(found - wanted) < 0.02 * np.linalg.norm(wanted)
