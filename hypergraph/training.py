@@ -159,5 +159,5 @@ def train(
             if checkpoint is not None and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 save_tensors(checkpoint, {**state, "step": torch.tensor(step + 1)})
                 saved_at = time.monotonic()
-    if not torch.cat([tensor.flatten() for tensor in state.values()]).isfinite().all():
+    if not torch.stack([tensor.sum() for tensor in state.values()]).isfinite().all():
         raise ValueError("Training diverged: lower the learning rate.")

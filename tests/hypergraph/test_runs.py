@@ -144,6 +144,13 @@ def test_reuse_copies_what_training_would_give(run, rooms, tiny, tmp_path, monke
         hypergraph.fit(rooms / "labeled", tmp_path / "b", reuse=run.path, seed=1, **tiny)
 
 
+def test_training_that_diverges_saves_no_weights(rooms, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "schedule", lambda step, steps: np.inf)
+    with pytest.raises(ValueError, match="diverged"):
+        hypergraph.fit(rooms / "labeled", tmp_path, edges="rgb", tasks="sseg", **tiny)
+    assert not any(tmp_path.glob("cycle1/edges/*"))
+
+
 def test_start_from_keeps_what_was_learned(trained, rooms, tiny, tmp_path):
     options = tiny | {"edges": "rgb", "tasks": "sseg", "learning_rate": 1e-4}
     run = hypergraph.fit(rooms / "labeled", tmp_path, start_from=trained.path / "cycle1", **options)
