@@ -38,6 +38,10 @@ class Constraints:
         """The superpixel of each entry of `allowed`."""
         return owners(self.allowed.indptr)
 
+    def chosen(self, labels: np.ndarray) -> np.ndarray:
+        """Return which entries of `allowed` are these (N,) labels, as (nnz,) bool."""
+        return self.allowed.indices == labels[self.rows]
+
     def matrix(self, values: np.ndarray) -> sparse.csr_array:
         """Return the (N, C) matrix that has these values at the entries of `allowed`."""
         pattern = self.allowed

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..superpixels.segmenter import halve
 from . import _local
 
 _MIN_SIDE = 32
@@ -82,9 +83,9 @@ def local_descriptors(image: np.ndarray) -> tuple[dict[str, Grid], np.ndarray]:
     if min(image.shape[:2]) < _MIN_SIDE:
         image = cv2.resize(image, (max(image.shape[1], _MIN_SIDE), max(image.shape[0], _MIN_SIDE)))
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    half = _halve(grey)
-    fine, middle, coarse = (Level(*_local.measure(each)) for each in (grey, half, _halve(half)))
-    colour, layout = _local.colour_planes(cv2.cvtColor(_halve(image), cv2.COLOR_RGB2Lab))
+    half = halve(grey)
+    fine, middle, coarse = (Level(*_local.measure(each)) for each in (grey, half, halve(half)))
+    colour, layout = _local.colour_planes(cv2.cvtColor(halve(image), cv2.COLOR_RGB2Lab))
     grids = {
         "colour": Grid.of(colour),
         "texture": Grid.of(_local.texture_planes(fine.energies, middle.energies)),
@@ -93,9 +94,3 @@ def local_descriptors(image: np.ndarray) -> tuple[dict[str, Grid], np.ndarray]:
         "colour_layout": Grid.of(layout, 3),
     }
     return grids, np.sqrt([fine.blocks, middle.blocks, coarse.blocks]).ravel()
-
-
-def _halve(image: np.ndarray) -> np.ndarray:
-    """Average each 2 x 2 block; an odd last row or column is dropped."""
-    rows, columns = image.shape[0] // 2, image.shape[1] // 2
-    return cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows))

@@ -121,7 +121,7 @@ class Problem:
         """Return each superpixel's area times its label, soft or hard, as (N, C)."""
         constraints, sharpness = self.constraints, self.method.sharpness
         if sharpness is None:
-            beliefs = constraints.allowed.indices == labelling.labels[constraints.rows]
+            beliefs = constraints.chosen(labelling.labels)
         else:
             beliefs = labelling.beliefs(sharpness / alpha[0]).data
         return constraints.matrix(beliefs * self.corpus.areas[constraints.rows])

@@ -33,9 +33,9 @@ class TrainingGraph:
     def of(cls, problem: Problem, learned: Learned) -> "TrainingGraph":
         """Keep the energy of the last round."""
         constraints, labels = problem.constraints, learned.labelling.labels
-        chosen = constraints.allowed.indices == labels[constraints.rows]
+        costs = problem.tag_costs[constraints.chosen(labels)]
         balance = problem.method.training_balance * np.log(problem.tag_frequencies)
-        scores = (balance[labels] - problem.tag_costs[chosen]) * (labels != constraints.background)
+        scores = (balance[labels] - costs) * (labels != constraints.background)
         energy = constraints.matrix(learned.costs), problem.potentials.edges, learned.weights
         return cls(problem.corpus.offsets, *energy, scores)
 

@@ -39,8 +39,8 @@ def slic(
         The difference in grey levels that counts as much as a superpixel's width. Higher values
         give rounder, more even regions; lower ones follow faint edges and thin objects.
     rough : bool
-        Where superpixels are 16 pixels wide or more, cut the image at half its size. That is three
-        times as fast, and loses nothing if `refine` is to move the outlines.
+        Where superpixels are 16 pixels wide or more, cut the image at half its size. That is about
+        twice as fast, and as accurate if `refine` is to move the outlines.
 
     Returns
     -------
@@ -61,11 +61,8 @@ def slic(
 
     n_regions = min(int(n_superpixels), area)
     if rough and min(pixels.shape[:2]) > 1 and area >= ROUGH_AREA * n_regions:
-        height, width = (side // 2 * 2 for side in pixels.shape[:2])
-        small = cv2.resize(pixels[:height, :width], (width // 2, height // 2))
-        doubled = cv2.resize(
-            slic(small, n_regions, compactness), (width, height), interpolation=cv2.INTER_NEAREST
-        )
+        small = slic(halve(pixels), n_regions, compactness)
+        doubled = cv2.resize(small, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
         odd = 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2
         return np.asarray(cv2.copyMakeBorder(doubled, *odd, cv2.BORDER_REPLICATE), np.int32)
     planes = _colour_planes(pixels)
@@ -74,6 +71,12 @@ def slic(
     labels = cluster(planes, seeds, CHROMA_SCALE, position_scale, REACH * step, N_ROUNDS)
     merge(labels, planes, CHROMA_SCALE, position_scale, n_regions)
     return labels
+
+
+def halve(image: np.ndarray) -> np.ndarray:
+    """Average each 2 x 2 block; an odd last row or column is dropped."""
+    rows, columns = image.shape[0] // 2, image.shape[1] // 2
+    return cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows))
 
 
 def _colour_planes(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
