@@ -147,3 +147,9 @@ print(*{"torch", "transformers", "gco"} & set(sys.modules), end="")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+def test_gmim_is_as_accurate_as_mim_must_be_over_seeds(quick, train, unseen, accuracy):
+    models = (quick(GMIM, n_candidates=5, random_state=seed) for seed in range(6))
+    scores = [accuracy(m.fit(train.images, train.tags), unseen, predict=True) for m in models]
+    assert np.mean(scores) > CASES["MIM"][2]
