@@ -41,7 +41,7 @@ def make_photos(folder: Path) -> None:
 
 def whole_job(folder: Path, out: Path, estimator: str) -> tuple[float, float, float]:
     """Return the seconds to fit, the seconds in all, and the peak memory in GB."""
-    model = getattr(mimseg, estimator)(random_state=0, verbose=False)
+    model = getattr(mimseg, estimator)("classical", random_state=0, verbose=False)
     start = time.perf_counter()
     data = mimseg.load_dataset(folder)
     model.fit(data.images, data.tags)

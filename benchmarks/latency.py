@@ -22,9 +22,9 @@ def main(folder: Path) -> None:
     train, test = (
         mimseg.datasets.load_msrc21(data_folder("msrc21"), s) for s in ("trainval", "test")
     )
-    model = mimseg.MIM(random_state=0, verbose=False).fit(train.images, train.tags)
+    model = mimseg.MIM("classical", random_state=0, verbose=False).fit(train.images, train.tags)
     file, paths, out = folder / "model.mimseg", test.images.paths, folder / "masks"
-    few = mimseg.GMIM(random_state=0, verbose=False)
+    few = mimseg.GMIM("classical", random_state=0, verbose=False)
     jobs = {
         "Save the model": partial(model.save, file),
         "Load it": partial(mimseg.load, file),

@@ -103,7 +103,7 @@ def measure(
             kilobytes = re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]
             peak[0] = max(peak[0], int(kilobytes) * 1024 / 1e9)
 
-    model = mimseg.MIM(background=False, random_state=0, verbose=False)
+    model = mimseg.MIM("classical", background=False, random_state=0, verbose=False)
     threading.Thread(target=watch).start()
     start = time.process_time()
     try:
@@ -150,7 +150,7 @@ def classes(folder: Path) -> None:
 def blocks(_: Path) -> None:
     """Compare the energy of block-wise inference with that of one graph cut."""
     train = mimseg.datasets.load_siftflow(data_folder("siftflow"))
-    model = mimseg.MIM(random_state=0, verbose=False).fit(train.images, train.tags)
+    model = mimseg.MIM("classical", random_state=0, verbose=False).fit(train.images, train.tags)
     unary, edges, weights = model.training_energy()
     allowed, costs = sparse.csr_array(np.isfinite(unary)), unary[np.isfinite(unary)]
     whole = Field(allowed, edges, "native").minimise(costs, weights).energy

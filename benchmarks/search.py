@@ -26,14 +26,16 @@ def fit_problem(model: mimseg.MIM, images: Any, tags: Any) -> Problem:
 
 def cost(train: mimseg.datasets.Dataset) -> None:
     """Print the time of a default GMIM fit over that of a MIM fit."""
-    models = (cls(random_state=0, verbose=False) for cls in (mimseg.MIM, mimseg.GMIM))
+    models = (cls("classical", random_state=0, verbose=False) for cls in (mimseg.MIM, mimseg.GMIM))
     fixed, searched = (timed(partial(m.fit, train.images, train.tags), 2)[0] for m in models)
     print(f"MIM {fixed:.1f} s, GMIM {searched:.1f} s: {searched / fixed:.1f} times", flush=True)
 
 
 def quality(train: mimseg.datasets.Dataset) -> None:
     """Print how soon GP-UCB matches random search, and what the short cuts change."""
-    problem = fit_problem(mimseg.MIM(random_state=0, verbose=False), train.images, train.tags)
+    problem = fit_problem(
+        mimseg.MIM("classical", random_state=0, verbose=False), train.images, train.tags
+    )
 
     def scorer(n_rounds: int, n_images: int | None) -> Any:
         rng = np.random.default_rng(0)

@@ -28,7 +28,8 @@ def main() -> None:
         lambda: [Image.open(path).convert("RGB").size for path in train.images.paths]
     )
 
-    model, profile = mimseg.MIM(n_jobs=1, random_state=0, verbose=False), cProfile.Profile()
+    model = mimseg.MIM("classical", n_jobs=1, random_state=0, verbose=False)
+    profile = cProfile.Profile()
     profile.runcall(model.fit, train.images, train.tags)
     calls = pstats.Stats(profile).stats
 

@@ -4,7 +4,7 @@ Examples
 --------
 >>> from mimseg import baselines, datasets
 >>> data = datasets.make_scenes(20, 0, size=(48, 64))
->>> model = baselines.WithinImageCRF(verbose=False).fit(data.images, data.tags)
+>>> model = baselines.WithinImageCRF("classical", verbose=False).fit(data.images, data.tags)
 >>> model.neighbours(image=0, superpixel=0)
 []
 """

@@ -36,7 +36,7 @@ def load(path: PathLike, **settings: Any) -> MIM:
     --------
     >>> import mimseg
     >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
-    >>> mimseg.MIM(verbose=False).fit(data.images, data.tags).save("model.mimseg")
+    >>> mimseg.MIM("classical", verbose=False).fit(data.images, data.tags).save("model.mimseg")
     >>> mimseg.load("model.mimseg", n_jobs=1).predict(data.images[:1])[0].shape
     (48, 64)
     """

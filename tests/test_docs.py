@@ -52,7 +52,7 @@ def shortened(monkeypatch):
     fit, make_scenes = mimseg.MIM.fit, mimseg.datasets.make_scenes
 
     def quick_fit(model, *arguments, **options):
-        if isinstance(model.features, str) and "dinov2" in model.features:
+        if isinstance(model.features, str) and re.search("auto|dinov2", model.features):
             model.features = "classical"
         if isinstance(model, mimseg.GMIM):
             model.n_candidates = min(model.n_candidates, 3)

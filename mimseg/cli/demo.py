@@ -50,7 +50,7 @@ def demo(
         save_example(save_to, train, unseen, guard)
 
     start = time.perf_counter()
-    model = mimseg.GMIM(random_state=seed, n_jobs=jobs, verbose=not quiet)
+    model = mimseg.GMIM("classical", random_state=seed, n_jobs=jobs, verbose=not quiet)
     model.fit(train.images, train.tags)
     seconds = time.perf_counter() - start
     masks = model.predict(unseen.images)

@@ -53,7 +53,7 @@ class GMIM(MIM, kind="gmim"):
     --------
     >>> import mimseg
     >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
-    >>> model = mimseg.GMIM(n_candidates=4, random_state=0, verbose=False)
+    >>> model = mimseg.GMIM("classical", n_candidates=4, random_state=0, verbose=False)
     >>> model.fit(data.images, data.tags).search_.alphas.shape
     (4, 7)
     """

@@ -121,7 +121,7 @@ class MIM(FittedModel, kind="mim"):
     --------
     >>> import mimseg
     >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
-    >>> model = mimseg.MIM(random_state=0, verbose=False).fit(data.images, data.tags)
+    >>> model = mimseg.MIM("classical", random_state=0, verbose=False).fit(data.images, data.tags)
     >>> mask = model.predict(data.images[:1])[0]
     >>> mask.shape, model.classes_[:3].tolist()
     ((48, 64), ['balloon', 'boat', 'grass'])

@@ -33,7 +33,7 @@ def cluster(scheduler: Any) -> Iterator[None]:
     >>> import mimseg
     >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
     >>> with mimseg.cluster(None):  # or "tcp://scheduler:8786"
-    ...     model = mimseg.MIM(verbose=False).fit(data.images, data.tags)
+    ...     model = mimseg.MIM("classical", verbose=False).fit(data.images, data.tags)
     """
     with ExitStack() as stack:
         if scheduler is not None:

@@ -17,7 +17,13 @@ from mimseg.metrics import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-SETTINGS = {"n_superpixels": 12, "n_rounds": 1, "n_jobs": 1, "verbose": False}
+SETTINGS = {
+    "features": "classical",
+    "n_superpixels": 12,
+    "n_rounds": 1,
+    "n_jobs": 1,
+    "verbose": False,
+}
 N_ROWS = {"baselines": 6, "parts": 5, "supervision": 5, "forgotten": 2, "objects": 3, "crowded": 2}
 
 
@@ -161,7 +167,8 @@ def test_validation_leaves_the_test_images_alone(msrc_folder):
 
 def test_the_command_prints_a_table_or_json(msrc_folder):
     assert set(Study) == {*STUDIES, "alpha"}
-    line = ["benchmark", "msrc21", str(msrc_folder), "--study", "mim", "--quiet", "--seeds"]
+    line = ["benchmark", "msrc21", str(msrc_folder), "--features", "classical"]
+    line += ["--study", "mim", "--quiet", "--seeds"]
     table = CliRunner().invoke(app, [*line, "1", "--study", "paper"]).stdout
     assert table.startswith(Row.HEADER + "\n| MIM | ") and "\n| MIM, paper preset | " in table
     row = json.loads(CliRunner().invoke(app, [*line, "2", "--json"]).stdout)

@@ -60,6 +60,8 @@ def run(root, *options):
         root.parents[1],
         "--study",
         "mim",
+        "--features",
+        "classical",
         "--seeds",
         1,
         "--quiet",

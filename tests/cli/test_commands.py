@@ -21,8 +21,8 @@ def folder(tmp_path_factory):
         mimseg.datasets.make_scenes(44, 0, size=(72, 96)),
     )
     save_example(folder, scenes[4:], scenes[:4])
-    model = mimseg.MIM(random_state=0, verbose=False).fit(scenes.images[4:], scenes.tags[4:])
-    model.save(folder / "m.mimseg")
+    model = mimseg.MIM("classical", random_state=0, verbose=False)
+    model.fit(scenes.images[4:], scenes.tags[4:]).save(folder / "m.mimseg")
     return folder
 
 
@@ -32,7 +32,8 @@ def run(folder, monkeypatch, capsys):
     monkeypatch.delenv("MIMSEG_TRACEBACK", raising=False)
 
     def run(line, code=0, stderr=False):
-        monkeypatch.setattr(sys, "argv", ["mimseg", *shlex.split(line)])
+        offline = ["--features", "classical"] if line.startswith("fit ") else []
+        monkeypatch.setattr(sys, "argv", ["mimseg", *shlex.split(line), *offline])
         with pytest.raises(SystemExit) as stop:
             main()
         out, err = capsys.readouterr()

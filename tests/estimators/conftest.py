@@ -5,7 +5,14 @@ from mimseg import MIM
 from mimseg.datasets import make_scenes
 from mimseg.metrics import evaluate
 
-QUICK = {"n_superpixels": 30, "n_rounds": 2, "n_jobs": 1, "random_state": 0, "verbose": False}
+QUICK = {
+    "features": "classical",
+    "n_superpixels": 30,
+    "n_rounds": 2,
+    "n_jobs": 1,
+    "random_state": 0,
+    "verbose": False,
+}
 
 
 @pytest.fixture(scope="session")

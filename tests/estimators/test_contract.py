@@ -142,7 +142,7 @@ def test_a_classical_fit_imports_neither_torch_nor_pygco():
     script = """
 import sys, mimseg
 data = mimseg.datasets.make_scenes(6, 0, size=(32, 32))
-mimseg.GMIM(n_candidates=5).fit(data.images, data.tags).predict(data.images)[0]
+mimseg.GMIM("classical", n_candidates=5).fit(data.images, data.tags).predict(data.images)[0]
 print(*{"torch", "transformers", "gco"} & set(sys.modules), end="")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

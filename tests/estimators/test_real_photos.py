@@ -23,7 +23,7 @@ def only(data, *names):
 
 
 def test_classical_features(msrc):
-    row = msrc.row("", MIM(verbose=False))
+    row = msrc.row("", MIM("classical", verbose=False))
     assert row.test[0].per_class_accuracy > 0.7 and row.test[0].pixel_accuracy > 0.69
     assert row.note == ""
 
@@ -32,7 +32,7 @@ def test_a_few_dozen_photos_tagged_with_objects_alone(msrc):
     parts = (
         only(variations.objects_only(data), "cow", "sheep") for data in (msrc.train, msrc.test)
     )
-    row = Benchmark(*parts).row("", MIM(verbose=False))
+    row = Benchmark(*parts).row("", MIM("classical", verbose=False))
     assert row.note == "with background" and row.training[0].pixel_accuracy > 0.85
 
 
@@ -57,4 +57,5 @@ def test_the_figure_term_takes_the_surroundings_off_everyday_objects(real_data, 
 
 def test_forgotten_tags_are_not_taken_for_a_background(msrc):
     tags = variations.forget_tags(msrc.train, 0.2, np.random.default_rng(0))
-    assert not MIM(random_state=0, verbose=False).fit(msrc.train.images, tags).background_
+    model = MIM("classical", random_state=0, verbose=False)
+    assert not model.fit(msrc.train.images, tags).background_

@@ -111,7 +111,8 @@ def test_the_command_line_follows_weights_that_move(weights, train, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     save_example(tmp_path, train[:8], train[:1])
     shutil.copytree(weights, "here")
-    fit, predict = "fit photos --tags tags.csv --method mim", "predict model.mimseg new_photos"
+    fit = "fit photos --tags tags.csv --features classical --method mim"
+    predict = "predict model.mimseg new_photos"
     assert "yes, no, sam" in run(f"{fit} --refine maybe")
     assert run(f"{fit} --refine here") is None
     shutil.move("here", "there")

@@ -19,7 +19,8 @@ def fitted():
     tags = [[*names, MARKUP] if "sheep" in names else names for names in scenes.tags]
     data = replace(scenes, tags=tags, names=[f"{MARKUP}{name}" for name in scenes.names])
     with pytest.warns(UserWarning, match="together"):
-        model = mimseg.GMIM(n_candidates=3, random_state=0, verbose=False).fit(data.images, tags)
+        model = mimseg.GMIM("classical", n_candidates=3, random_state=0, verbose=False)
+        model.fit(data.images, tags)
     return model, data
 
 

@@ -22,7 +22,13 @@ from mimseg.inference.field import Field
 from mimseg.learning import ExpectedAgreement
 from mimseg.runtime import cache as _cache
 
-SETTINGS = {"random_state": 0, "verbose": False, "n_rounds": 2, "n_superpixels": 30}
+SETTINGS = {
+    "features": "classical",
+    "random_state": 0,
+    "verbose": False,
+    "n_rounds": 2,
+    "n_superpixels": 30,
+}
 
 
 @pytest.fixture(scope="module")

@@ -68,10 +68,12 @@ def test_an_ambiguous_table_is_refused(tags, classes, message):
 def test_a_table_fits_and_predicts_as_its_names_do(tiny, background):
     data, names = tiny.data, tiny.constraints.classes
     table, quick = tiny.constraints.tags.astype(int), {"random_state": 0, "verbose": False}
-    named = MIM(background=background, **quick).fit(data.images, data.tags)
+    named = MIM("classical", background=background, **quick).fit(data.images, data.tags)
     expected = named.predict(data.images, data.tags)
     for tags, classes in ((table, names), (pandas.DataFrame(table, columns=names), None)):
-        model = MIM(background=background, **quick).fit(data.images, tags, classes=classes)
+        model = MIM("classical", background=background, **quick).fit(
+            data.images, tags, classes=classes
+        )
         assert np.array_equal(model.masks_, named.masks_)
         assert np.array_equal(model.predict(data.images, tags), expected)
     assert np.array_equal(named.predict(data.images, named.tags_), expected)
