@@ -1,7 +1,7 @@
-"""Accuracy on the published benchmarks, as `mimseg benchmark` reports it."""
+"""Accuracy on published benchmarks and on folders with splits, as `mimseg benchmark` reports it."""
 
 from .ablation import alpha_ablation
-from .protocol import Benchmark, Row, class_table
+from .protocol import Benchmark, Row, class_table, detail_table
 from .splits import load_benchmark
 from .studies import STUDIES
 from .voc_masks import VocMasks
@@ -13,5 +13,6 @@ __all__ = [
     "VocMasks",
     "alpha_ablation",
     "class_table",
+    "detail_table",
     "load_benchmark",
 ]

@@ -12,6 +12,7 @@ from ..datasets import Dataset
 from ..estimators import MIM
 from ..io import LazySequence
 from ..metrics import Scores, evaluate
+from .small_things import defect_scores, size_scores
 
 _MEASURES = ("per_class_accuracy", "pixel_accuracy", "mean_iou", "boundary_f")
 
@@ -27,6 +28,8 @@ class Row:
         On unseen images, and of the masks inferred for the training images.
     seconds : list of float
         Of each fit.
+    details : list of dict
+        On unseen images: scores of defects, or of objects by size, where the benchmark has those.
     note : str
     classes : list of str
     masks : (sequence, sequence), optional
@@ -38,6 +41,7 @@ class Row:
     test: list[Scores] = field(default_factory=list)
     training: list[Scores] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
+    details: list[dict[str, float]] = field(default_factory=list)
     note: str = ""
     classes: list[str] = field(default_factory=list, repr=False)
     masks: tuple[LazySequence, LazySequence] | None = field(default=None, repr=False)
@@ -50,10 +54,7 @@ class Row:
     def markdown(self) -> str:
         """Return a table row: percentages, as the mean and standard deviation over seeds."""
         test, training = _percentages(self.test), _percentages(self.training)
-        cells = [
-            f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
-            for values in test.T
-        ] or [""] * len(_MEASURES)
+        cells = list(map(_spread, test.T)) or [""] * len(_MEASURES)
         masks = (
             " / ".join(f"{value:.1f}" for value in training.mean(axis=0)[:3])
             if self.training
@@ -65,7 +66,8 @@ class Row:
     def as_dict(self) -> dict[str, Any]:
         """Return plain values, ready for JSON."""
         splits = {name: [s.as_dict() for s in getattr(self, name)] for name in ("test", "training")}
-        return {"name": self.name, **splits, "seconds": self.seconds, "note": self.note}
+        others = {name: getattr(self, name) for name in ("details", "seconds", "note")}
+        return {"name": self.name, **splits, **others}
 
 
 def class_table(rows: Sequence[Row]) -> str:
@@ -84,6 +86,22 @@ def class_table(rows: Sequence[Row]) -> str:
         ious = ([run[name]["iou"] for run in runs if name in run] for _, runs in columns)
         lines.append(_line([name, *(f"{100 * np.mean(iou):.1f}" if iou else "" for iou in ious)]))
     return "\n".join(lines)
+
+
+def detail_table(rows: Sequence[Row]) -> str:
+    """Return a Markdown table of the rows' `details` as percentages; empty if they have none."""
+    titles = list(dict.fromkeys(title for row in rows for run in row.details for title in run))
+    lines = [_line(["Method", *titles]), "|---|" + "--:|" * len(titles)]
+    for row in (row for row in rows if any(row.details)):
+        runs = (100 * np.array([run[t] for run in row.details if t in run]) for t in titles)
+        lines.append(_line([row.name, *map(_spread, runs)]))
+    return "\n".join(lines) if titles else ""
+
+
+def _spread(values: np.ndarray) -> str:
+    """Format a mean, with the standard deviation if there are several values."""
+    deviation = f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else ""
+    return f"{values.mean():.1f}{deviation}" if len(values) else ""
 
 
 def _line(cells: list[str]) -> str:
@@ -107,6 +125,8 @@ class Benchmark:
     seeds : sequence of int
     objects : collection of str, optional
         The classes that stay tagged in the study "objects"; by default, the countable things.
+    instances : sequence of (H, W) arrays, optional
+        For each test image, its objects numbered from 1. With these, objects are scored by size.
     """
 
     train: Dataset
@@ -114,6 +134,7 @@ class Benchmark:
     settings: dict[str, Any] = field(default_factory=dict)
     seeds: Sequence[int] = (0,)
     objects: Collection[str] | None = None
+    instances: Sequence[np.ndarray] | None = None
 
     def row(self, name: str, model: MIM, tags_given: bool = False, **supervision: Any) -> Row:
         """Fit and score for each seed; `supervision` adds to the tags, or replaces them."""
@@ -141,6 +162,10 @@ class Benchmark:
             if data.masks is not None and data.masked:
                 options: dict[str, Any] = {"boundary": data is self.test, "n_jobs": model.n_jobs}
                 scores.append(evaluate(masks, data.masks, classes, data.classes, **options))
+        if self.instances is None:
+            row.details.append(defect_scores(predicted, classes, self.test))
+        else:
+            row.details.append(size_scores(predicted, classes, self.test, self.instances))
 
     def require_training_masks(self, study: str) -> None:
         """Raise ValueError if no training image has a mask."""

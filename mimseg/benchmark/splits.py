@@ -1,35 +1,71 @@
-"""Which images of each published benchmark train, and which are scored."""
+"""Which images of each benchmark train, and which are scored."""
 
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from .. import datasets
 from ..datasets import Dataset
-from ..io import LazySequence
+from ..io import ImageFiles, LazySequence, read_mask
 from ..runtime.files import PathLike
+from . import folders
 from .protocol import Benchmark
 
+_PUBLISHED = ("msrc21", "siftflow", "nyuv2", "voc")
 _NYU_FURNITURE = ("bed", "chair", "furniture", "sofa", "table")
 
 
 def load_benchmark(
-    name: str, root: PathLike, validation: bool = False, train_split: bool = False
+    name: PathLike,
+    root: PathLike | None = None,
+    validation: bool = False,
+    train_split: bool = False,
+    *,
+    pooled: bool = False,
+    squares: int | None = None,
 ) -> Benchmark:
-    """Load a published benchmark, divided as papers divide it.
+    """Load a published benchmark, divided as papers divide it, or any folder with splits.
 
     Parameters
     ----------
-    name : {"msrc21", "siftflow", "nyuv2", "voc"}
-    root : path
+    name : {"msrc21", "siftflow", "nyuv2", "voc"} or path
+        A folder holds ``train``, ``test`` and perhaps ``val``, which `mimseg.load_dataset` reads.
+    root : path, optional
+        The folder of a published benchmark.
     validation : bool, default False
-        Whether to score some of the training images, held out, and leave the test images alone.
-        Choose settings this way.
+        Whether to score held-out images, and leave the test images alone. Choose settings this way.
     train_split : bool, default False
         For "voc": learn from the images of ``train`` alone, in place of ``train_aug``.
+    pooled : bool, default False
+        For a folder: score ``val`` and ``test`` together, where a class is rare in each.
+    squares : int, optional
+        Learn from the whole squares of this many pixels, each with the tags of its part of the
+        mask, in place of the training images. Test images stay whole.
+
+    Returns
+    -------
+    Benchmark
     """
     if train_split and name != "voc":
         raise ValueError("--train-split is for voc alone.")
+    if pooled and (validation or name in _PUBLISHED):
+        raise ValueError("--pooled scores val and test of a folder, and excludes --validation.")
+    if name in _PUBLISHED:
+        if root is None:
+            raise ValueError(f"Give the folder of {name} after its name.")
+        setup = _published(str(name), root, validation, train_split)
+    elif (folder := Path(root or name)).joinpath("train").is_dir():
+        scored = ["val", "test"] if pooled else ["val" if validation else "test"]
+        setup = Benchmark(*folders.load_splits(folder, scored))
+    else:
+        raise ValueError(
+            f"{name} is none of {', '.join(_PUBLISHED)}, and {folder} has no folder named train."
+        )
+    return setup if squares is None else replace(setup, train=folders.squares(setup.train, squares))
+
+
+def _published(name: str, root: PathLike, validation: bool, train_split: bool) -> Benchmark:
     match name:
         case "msrc21":
             splits = ("train", "val") if validation else ("trainval", "test")
@@ -44,9 +80,9 @@ def load_benchmark(
                 raise ValueError("nyuv2 has no images set aside for validation.")
             train, test = (_load_layers(root, split) for split in ("labeled", "test"))
             return Benchmark(train, test, objects=_NYU_FURNITURE)
-        case "voc":
-            return Benchmark(*_voc(root, validation, train_split), {"background": True})
-    raise ValueError(f"name must be one of msrc21, siftflow, nyuv2, voc, not {name!r}.")
+        case _:
+            train, test = _voc(root, validation, train_split)
+            return Benchmark(train, test, {"background": True}, instances=_voc_instances(test))
 
 
 def _load_layers(root: PathLike, split: str) -> Dataset:
@@ -72,6 +108,15 @@ def _voc(root: PathLike, validation: bool, train_split: bool) -> tuple[Dataset, 
     if both := set(train.names) & set(test.names):
         raise ValueError(f"The training list has {len(both)} photos of val, such as {min(both)}.")
     return train, test
+
+
+def _voc_instances(data: Dataset) -> LazySequence | None:
+    """Return the maps of ``SegmentationObject``, if every photo has one."""
+    photos = cast(ImageFiles, data.images).paths
+    paths = [p.parents[1] / f"SegmentationObject/{p.stem}.png" for p in map(Path, map(str, photos))]
+    if not all(map(Path.is_file, paths)):
+        return None
+    return LazySequence(len(paths), lambda i: read_mask(paths[i]))
 
 
 def _with_masks_of(official: Dataset, data: Dataset) -> Dataset:

@@ -107,7 +107,8 @@ def objects(benchmark: Benchmark) -> Iterator[Row]:
         variations.objects_only(data, benchmark.objects)
         for data in (benchmark.train, benchmark.test)
     )
-    merged, settings = replace(benchmark, train=train, test=test), benchmark.settings
+    merged = replace(benchmark, train=train, test=test, instances=None)
+    settings = benchmark.settings
     yield merged.row("Objects only", MIM(**settings))
     yield merged.row("Objects only, background=False", MIM(**settings).set_params(background=False))
     declared = replace(merged, settings=settings | {"background": True})
@@ -119,7 +120,7 @@ def crowded(benchmark: Benchmark) -> Iterator[Row]:
     train, test = map(variations.crowded, (benchmark.train, benchmark.test))
     if not (train and test):
         raise ValueError("The study crowded needs photos with three of the four commonest tags.")
-    thinned = replace(benchmark, train=train, test=test)
+    thinned = replace(benchmark, train=train, test=test, instances=None)
     yield thinned.row(f"{len(train)} images that share most tags", MIM(**benchmark.settings))
     yield from activation(thinned)
 

@@ -12,7 +12,6 @@ import mimseg
 
 from . import _options as shared
 
-Name = StrEnum("Name", "msrc21 siftflow nyuv2 voc")
 Study = StrEnum("Study", (
     "mim gmim paper baselines alpha activation parts "
     "supervision forgotten objects crowded confidence"
@@ -21,8 +20,10 @@ _ONE_MODEL = (Study.mim, Study.gmim, Study.paper, Study.activation)
 
 
 def benchmark(
-    name: Annotated[Name, Argument(help="The data set.")],
-    root: Annotated[Path, Argument(help="Its folder.")],
+    name: Annotated[
+        str, Argument(help="msrc21, siftflow, nyuv2 or voc; or a folder that holds train and test.")
+    ],
+    root: Annotated[Path | None, Argument(help="The folder of a data set that is named.")] = None,
     study: Annotated[
         list[Study] | None, Option(help="What to measure; gmim by default. May be repeated.")
     ] = None,
@@ -32,11 +33,19 @@ def benchmark(
     validation: Annotated[
         bool, Option("--validation", help="Score the validation images, to choose settings.")
     ] = False,
+    pooled: Annotated[
+        bool, Option("--pooled", help="For a folder: score val and test together.")
+    ] = False,
+    squares: Annotated[
+        int | None,
+        Option(min=16, help="Learn from squares of this many pixels, tagged from the masks."),
+    ] = None,
     train_split: Annotated[
         bool, Option("--train-split", help="For voc: learn from train, in place of train_aug.")
     ] = False,
     by_class: Annotated[
-        bool, Option("--by-class", help="Add a table of each class's IoU, as voc always does.")
+        bool,
+        Option("--by-class", help="Add a table of each class's IoU, as voc and defects always do."),
     ] = False,
     masks: Annotated[
         Path | None,
@@ -50,17 +59,25 @@ def benchmark(
     as_json: Annotated[bool, Option("--json", help="Print each row as a line of JSON.")] = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Learn from the tags of a published benchmark, and score its test images."""
-    from ..benchmark import STUDIES, Row, VocMasks, alpha_ablation, class_table, load_benchmark
+    """Learn from the tags of a benchmark, and score its test images."""
+    from ..benchmark import (
+        STUDIES,
+        Row,
+        VocMasks,
+        alpha_ablation,
+        class_table,
+        detail_table,
+        load_benchmark,
+    )
 
     studies, guard = study or [Study.gmim], mimseg.io.Guard(overwrite=overwrite)
-    if masks and (name is not Name.voc or len(studies) > 1 or studies[0] not in _ONE_MODEL):
+    if masks and (name != "voc" or squares or len(studies) > 1 or studies[0] not in _ONE_MODEL):
         raise ValueError(f"--masks is for voc, with one --study out of {', '.join(_ONE_MODEL)}")
     if plot:
         if plot.suffix.lower() != ".png" or Study.alpha not in studies:
             raise ValueError("--plot draws the study --study alpha, to a file that ends in .png")
         guard.reserve(plot, "plot")
-    setup = load_benchmark(name, root, validation, train_split)
+    setup = load_benchmark(name, root, validation, train_split, pooled=pooled, squares=squares)
     writer = VocMasks(masks, setup, guard) if masks else None
     setup.settings |= {
         "features": features,
@@ -79,7 +96,9 @@ def benchmark(
             for row in alpha_ablation(setup, picture, candidates) if alpha else STUDIES[one](setup):
                 print(json.dumps(row.as_dict()) if as_json else row.markdown(), flush=True)
                 rows.append(row)
-    if (by_class or name is Name.voc) and not as_json:
+    if (details := detail_table(rows)) and not as_json:
+        print(f"\n{details}", flush=True)
+    if (by_class or details or name == "voc") and not as_json:
         print(f"\n{class_table(rows)}", flush=True)
     if writer:
         writer.write(rows[0], jobs)
