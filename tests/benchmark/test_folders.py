@@ -35,7 +35,8 @@ def root(tmp_path):
 
 def dataset(masks):
     tags = [tuple(n for n in tags_in(np.array(m), CLASSES) if n != "background") for m in masks]
-    return Dataset([*map(str, range(len(masks)))], [], tags, list(np.array(masks)), CLASSES)
+    blank = [None] * len(masks)
+    return Dataset(blank, blank, tags, list(np.array(masks)), CLASSES)
 
 
 def test_which_splits_are_scored(root):
