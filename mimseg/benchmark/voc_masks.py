@@ -8,19 +8,12 @@ import numpy as np
 from PIL import Image
 
 from ..io import Guard, ImageFiles
-from ..io.formats.voc import VOC_CLASSES
+from ..io.formats.voc import VOC_CLASSES, VOC_PALETTE
 from ..io.mask_folder import MaskFolder
 from ..io.origin import classes_id
 from ..runtime.stages import digest
 from ..runtime.threads import thread_map
 from .protocol import Benchmark, Row
-
-# The bits of an index are dealt out to red, green and blue in turn, from their highest bit down.
-_PALETTE = bytes(
-    sum((index >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3))
-    for index in range(256)
-    for channel in range(3)
-)
 
 
 class VocMasks:
@@ -55,7 +48,7 @@ class VocMasks:
         def write_one(k: int) -> None:
             masks, i = sources[k]
             image = Image.fromarray(values := numbers[masks[i]])
-            image.putpalette(_PALETTE)
+            image.putpalette(VOC_PALETTE.tobytes())
             image.save(buffer := io.BytesIO(), "PNG")
             origin = {"pixels": digest(values), "classes": classes_id(VOC_CLASSES)}
             self.guard.write_bytes(self.paths[k], buffer.getvalue(), **origin)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FOLDER, OUTPUT, MODEL = "Reading the folder", "Output", "Model"
 
 
-Extra = StrEnum("Extra", "overlays areas coco labelme")
+Extra = StrEnum("Extra", "overlays areas coco labelme yolo yolo-boxes cvat cvat-masks label-studio")
 Undrawn = StrEnum("Undrawn", "auto background void")
 Photos = Annotated[Path, Argument(help="A folder of photos; the folders inside it are read too.")]
 ModelFile = Annotated[Path, Argument(help="A file that 'mimseg fit' wrote.")]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io import BACKGROUND, VOID, ImageFiles, LazySequence, name_key
+from ..io import BACKGROUND, VOID, ImageFiles, Instance, LazySequence, name_key
 from ..io.files import read_all
 from ..io.formats import PhotoTags
 from .dataset import Dataset
@@ -57,6 +57,7 @@ def assemble(
         }
     rests = dict.fromkeys(painted, VOID) | dict.fromkeys(with_background, classes.index(BACKGROUND))
     masked = {i: (drawings[i], rest) for i, rest in rests.items()}
+    separate = {i: drawings[i] for i in masked if drawings[i].has_instances}
 
     def marks(role: str) -> Any:
         rows = [drawings[i].marks(role) if i in drawings else [] for i in range(n)]
@@ -74,6 +75,8 @@ def assemble(
         has_mask=[i in masked for i in range(n)],
         origins=(*origins, *sorted({f for drawing in drawings.values() for f in drawing.formats})),
         files=frozenset(found.files),
+        instances=LazySequence(n, partial(_instances, separate, classes)) if separate else None,
+        class_list=classes.numbered(found.numbered),
     )
 
 
@@ -94,6 +97,10 @@ def _paint(masked: dict[int, tuple[Drawing, int]], classes: Classes, i: int) -> 
         return None
     drawing, rest = masked[i]
     return drawing.mask(classes.index, rest)
+
+
+def _instances(separate: dict[int, Drawing], classes: Classes, i: int) -> list[Instance] | None:
+    return separate[i].instances(classes.index, classes.names) if i in separate else None
 
 
 def _with_background(drawings: dict[int, Drawing], declared: list[str], undrawn: str) -> set[int]:

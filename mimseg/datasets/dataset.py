@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io import VOID, LazySequence
+from ..io import VOID, Instance, LazySequence
 from ..io.masks import values_in
 from ..io.tags import Tags
 
@@ -45,6 +45,11 @@ class Dataset:
         Where `load_dataset` found the tags and annotations, such as ``("tags.csv", "COCO")``.
     files : frozenset of Path
         The files that were read. The command line refuses to write over them.
+    instances : sequence of (list of mimseg.io.Instance or None), or None
+        The objects that are outlined one by one in each photo, without what others hide of them.
+        A photo whose files do not tell objects apart has None.
+    class_list : tuple of (str or None)
+        The class of each number in the class list that was given or found; empty without one.
 
     Examples
     --------
@@ -69,6 +74,8 @@ class Dataset:
     has_mask: list[bool] | None = None
     origins: tuple[str, ...] = ()
     files: frozenset[Path] = frozenset()
+    instances: Sequence[list[Instance] | None] | None = None
+    class_list: tuple[str | None, ...] = ()
 
     @property
     def annotations(self) -> dict[str, Any]:
@@ -97,7 +104,7 @@ class Dataset:
                 return items[chosen]
             return None if items is None else [items[i] for i in chosen]
 
-        fields = ("names", "images", "tags", "masks", "boxes", "points", "has_mask")
+        fields = ("names", "images", "tags", "masks", "boxes", "points", "has_mask", "instances")
         return replace(self, **{name: select(getattr(self, name)) for name in fields})
 
     def __repr__(self) -> str:

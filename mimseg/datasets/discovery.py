@@ -4,9 +4,16 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from ..io.class_lists import ClassList, class_list_of, find_class_list, read_class_list
+from ..io.class_lists import (
+    YAML_SUFFIXES,
+    ClassList,
+    class_list_of,
+    find_class_list,
+    read_class_list,
+)
 from ..io.files import IMAGE_SUFFIXES, find_files, read_all
 from ..io.formats import SUFFIXES, Context, Format, LabelFile, identify
 from ..io.formats.class_folders import is_generic
@@ -36,6 +43,7 @@ class Found:
     masks: dict[int, list[MaskFile]] = field(default_factory=lambda: defaultdict(list))
     classes: list[str] = field(default_factory=list)  # those that the files declare, in order
     unnamed: list[str] = field(default_factory=list)  # those of masks that have no class list
+    numbered: list[str | None] = field(default_factory=list)  # the user's own class list
     kinds: dict[Path, Format | None] = field(default_factory=dict)  # of each file inspected so far
 
     def class_list(self, folder: Path, top: Path) -> ClassList | None:
@@ -77,17 +85,24 @@ def discover(
 
     start = len(os.path.join(root, ""))  # noqa: PTH118  (far quicker than Path.relative_to)
     names = [str(path)[start:].replace(os.sep, "/") for path in pictures.photos]
-    own = pictures.generated | generated({p for p in others + files if p.suffix != ".txt"})
+    own = pictures.generated | generated({*others, *files})
     used = {*pictures.photos, *pictures.masks}
     found = Found(
         PhotoIndex(names, root), [*pictures.photos], others, pictures.extras, own, used, classes
     )
-    if classes is not None:
-        found.class_list(root, root)  # a wrong one is refused even if nothing needs it
+    class_file = Path(classes) if isinstance(classes, str | os.PathLike) else None
+    if classes is not None and (listed := found.class_list(root, root)):
+        if class_file and class_file.suffix.lower() in (*YAML_SUFFIXES, ".xml"):
+            found.classes += filter(None, listed.names)  # an order, but not the values of masks
+        else:
+            found.numbered = listed.names
     if not annotations:
         return found
 
-    context = Context(found.photos, folders=(root, top))
+    near = partial(found.class_list, top=top)
+    context = Context(
+        found.photos, folders=(root, top), class_list_near=near, class_file=class_file
+    )
     candidates = [path for path in files if named or path not in own]
     groups = read_all(
         lambda path: _read_file(LabelFile(path, not is_folder), context, found),
@@ -179,6 +194,7 @@ def _read_masks(found: Found, masks: dict[Path, int], top: Path, n_jobs: int | N
     for paths in groups.values():
         files, names = read_mask_files(paths, listed := lists[paths[0].parent], n_jobs)
         found.classes += names
+        found.numbered = found.numbered or (listed.names if listed else [])
         found.unnamed += [] if listed else names
         for file in files:
             found.masks[masks[file.path]].append(file)

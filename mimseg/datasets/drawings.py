@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from ..io import BACKGROUND, VOID
-from ..io.formats import FORMATS, mask_pictures
+from ..io.formats import FORMATS, mask_pictures, voc
 from ..io.formats.mask_pictures import MaskFile
 from ..io.images import Source, open_image, orientation, turn, upright_size
+from ..io.instances import Instance, labelled_instances
 from ..io.masks import resize_mask
-from ..io.shapes import IGNORE, Annotation, rasterise
+from ..io.shapes import IGNORE, Annotation, Shape, rasterise
 
 UNDRAWN = -2  # stands for the pixels outside all shapes while a mask is painted
 _PRECEDENCE = [kind.name for kind in FORMATS]
@@ -30,12 +32,12 @@ class Frame:
         """Turn and scale a mask to the photo."""
         if self.orientation != 1:
             turned = turn(Image.fromarray(mask.astype(np.int32)), self.orientation)
-            mask = np.asarray(turned, np.int16)
+            mask = np.asarray(turned, mask.dtype)
         return resize_mask(mask, self.photo)
 
-    def points(self, points: np.ndarray) -> np.ndarray:
+    def points(self, points: np.ndarray, in_shares: bool = False) -> np.ndarray:
         """Turn and scale (x, y) points to the photo."""
-        shares = points / self.drawn[::-1]
+        shares = points if in_shares else points / self.drawn[::-1]
         if self.orientation != 1:
             flips = (self.orientation in (6, 7), self.orientation in (7, 8))
             shares = np.where(flips, 1 - shares[:, ::-1], shares[:, ::-1])
@@ -46,14 +48,16 @@ class Drawing:
     """The annotations and the mask file of one photo.
 
     If several files outline the photo, one format is used: a person's work before mimseg's `own`
-    output, and then the first in `FORMATS`. Boxes, points and flags are kept from every file.
+    output, and then the first in `FORMATS`. Of that output, the exact masks come first. Boxes,
+    points and flags are kept from every file.
     """
 
     def __init__(
         self, photo: Source, annotations: list[Annotation], masks: list[MaskFile], own: set[Path]
     ) -> None:
         ranks = {a.source: _PRECEDENCE.index(a.format) for a in annotations if a.outlined}
-        ranks |= {mask.path: _PRECEDENCE.index(mask_pictures.FORMAT.name) for mask in masks}
+        mask_rank = _PRECEDENCE.index(mask_pictures.FORMAT.name)
+        ranks |= {mask.path: -1 if mask.path in own else mask_rank for mask in masks}
         best = min(((path in own, rank) for path, rank in ranks.items()), default=None)
         chosen = {path for path, rank in ranks.items() if (path in own, rank) == best}
         masks = [mask for mask in masks if mask.path in chosen]
@@ -107,12 +111,27 @@ class Drawing:
         if self.file and self._file_frame:
             indices = {value: index(name) for value, name in self.file.names.items()}
             return self._file_frame.mask(self.file.read(indices))
-        mask = np.full(self.size, rest, np.int16)
-        for annotation, frame in zip(self.annotations, self._frames, strict=True):
-            if any(shape.paint for shape in annotation.shapes):
-                layer = frame.mask(rasterise(annotation.shapes, frame.drawn, index, UNDRAWN))
-                np.copyto(mask, layer, where=layer != UNDRAWN)
-        return mask
+        return self._painted(lambda _, shape: index(shape.name), rest, np.int16)
+
+    @property
+    def has_instances(self) -> bool:
+        """Whether the files tell the photo's objects apart."""
+        return bool(voc.objects_file(self.file.path)) if self.file else self.outlined(True)
+
+    def instances(self, index: Callable[[str], int], classes: list[str]) -> list[Instance]:
+        """Return the outlined objects, each in the class ``classes[index(name)]``."""
+        if self.file and (path := voc.objects_file(self.file.path)):
+            numbers = voc.read_objects(path)
+            numbers = self._frame(numbers.shape, path).mask(numbers)
+        else:
+            objects: dict[object, int] = {}
+
+            def number(source: Path, shape: Shape) -> int:
+                key = id(shape) if shape.group is None else (source, shape.group)
+                return objects.setdefault(key, len(objects) + 1) if shape.role == "region" else 0
+
+            numbers = self._painted(number, 0, np.int32)
+        return labelled_instances(numbers, self.mask(index), classes)
 
     def marks(self, role: str) -> list[tuple[str, list[float]]]:
         """Return the name and coordinates of each box, or of each point, within the photo."""
@@ -121,10 +140,22 @@ class Drawing:
             for shape in annotation.shapes:
                 if shape.role == role and shape.points is not None:
                     limit = np.subtract(self.size[::-1], role == "point")
-                    points = np.sort(frame.points(shape.points), axis=0).clip(0, limit)
+                    points = np.sort(frame.points(shape.points, annotation.in_shares), axis=0).clip(
+                        0, limit
+                    )
                     if role == "point" or (points[0] < points[1]).all():
                         marks.append((shape.name, points.ravel().tolist()))
         return marks
+
+    def _painted(self, value: Callable[[Path, Shape], int], rest: int, dtype: type) -> np.ndarray:
+        """Paint each shape with ``value(its file, shape)``, at the photo's size."""
+        mask: np.ndarray = np.full(self.size, rest, dtype)
+        for annotation, frame in zip(self.annotations, self._frames, strict=True):
+            if any(shape.paint for shape in annotation.shapes):
+                values = partial(value, annotation.source)
+                layer = frame.mask(rasterise(annotation.shapes, frame.drawn, values, UNDRAWN))
+                np.copyto(mask, layer, where=layer != UNDRAWN)
+        return mask
 
     def _frame(self, drawn: tuple[int, int] | None, source: Path) -> Frame:
         drawn = drawn or self.size

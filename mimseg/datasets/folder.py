@@ -3,10 +3,12 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from ..io import BACKGROUND, name_key
+from ..io.class_lists import CLASS_LISTS, read_class_list
 from ..io.formats import Context, PhotoTags
 from ..io.text import NoTagsError
 from ..runtime.files import PathLike
@@ -15,6 +17,8 @@ from .dataset import Dataset
 from .discovery import Found, discover
 from .names import read_synonyms
 from .tag_sources import NAMED_SOURCES, Tagged, find_tags, given_tags, unread_files
+
+_LABEL_SUFFIXES = (".png", ".json", ".xml", ".txt")
 
 
 def load_dataset(
@@ -53,7 +57,8 @@ def load_dataset(
         mimseg's own unedited predictions, which are otherwise passed over.
     classes : path or sequence of str, default=None
         The class of each value in the mask pictures, and of each tag that is a number. By
-        default, the nearest class list, such as ``classes.txt``.
+        default, the nearest class list, such as ``classes.txt``. It also names the classes of YOLO
+        labels that have no ``data.yaml``.
     undrawn : {"auto", "background", "void"}, default="auto"
         What the pixels outside all polygons are: the class "background", or void, which is
         ignored in training and scoring. "auto" chooses background, except in LabelMe XML, where
@@ -139,11 +144,22 @@ def load_dataset(
         for message in unread:
             warnings.warn(message, stacklevel=2)
     _check_masks_are_named(found, listed, replacements)
+    found.numbered = found.numbered or _list_at_top(found, listed)
     return assemble(found, listed, origins, replacements, negatives, min_count, undrawn, n_jobs)
 
 
+def _list_at_top(found: Found, listed: PhotoTags) -> list[str | None]:
+    """Return the names in a ``classes.txt`` that lies with tagged photos, if it is about them."""
+    path, names = found.photos.root / CLASS_LISTS[0], []
+    with suppress(ValueError, OSError):  # nothing depends on it, so it may be anything
+        names = read_class_list(path).names if path in found.others else []
+    tagged = {name_key(name) for row in listed.values() for name in row}
+    return [] if tagged.isdisjoint(map(name_key, names)) else names
+
+
 def _no_labels(folder: PathLike, found: Found) -> NoTagsError:
-    if predictions := [path for path in found.generated if path.suffix in (".png", ".json")]:
+    labels = (path for path in found.generated if path.suffix in _LABEL_SUFFIXES)
+    if predictions := [path for path in labels if path.name != CLASS_LISTS[0]]:
         return NoTagsError(
             f"The only labels in {folder} are mimseg's own predictions, such as "
             f"{min(predictions).name}. Give tags with tags= (--tags), or true masks with "

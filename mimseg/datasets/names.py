@@ -57,6 +57,7 @@ class Classes:
         synonyms: dict[str, str],
         min_count: int,
     ) -> None:
+        self._synonyms = synonyms
         rows = [tuple(set(names)) for names in per_photo]
         merged = {n: class_name(synonyms.get(name_key(n), n)) for n in set(declared).union(*rows)}
         keys = {name: name_key(result) for name, result in merged.items()}
@@ -79,6 +80,16 @@ class Classes:
     def index(self, name: str) -> int:
         """Return the position of a name's class, or `VOID` if it was dropped."""
         return VOID if name == IGNORE else self._indices.get(name, VOID)
+
+    def numbered(self, listed: Iterable[str | None]) -> tuple[str | None, ...]:
+        """Return a class list with its synonyms replaced. A class keeps its first number alone."""
+        seen: set[str] = set()
+        numbered: list[str | None] = []
+        for name in listed:
+            name = name and class_name(self._synonyms.get(name_key(name), name))
+            numbered.append(None if not name or name_key(name) in seen else name)
+            seen.add(name_key(name or ""))
+        return tuple(numbered)
 
     def of(self, names: Iterable[str]) -> set[str]:
         """Return the classes that some names stand for."""

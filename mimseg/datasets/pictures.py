@@ -17,7 +17,7 @@ from ..io.formats.class_folders import is_generic, names_photos, split_in
 from ..io.formats.mask_pictures import has_few_values, looks_like_mask
 from ..io.images import open_image
 from ..io.index import PhotoIndex
-from ..io.origin import generated, is_output_folder
+from ..io.origin import COLOUR_MASK, PHOTO_COPY, generated, is_output_folder, read_origin
 from ..runtime.files import PathLike
 from .mask_names import MASK_ENDING, OBJECT_ENDING, photo_name
 
@@ -63,8 +63,6 @@ def sort_pictures(pictures: Sequence[Path], root: Path, named: Path | None) -> P
     for path in pictures:
         if path not in result.generated:
             folders[path.parent].append(path)
-        elif named and path.suffix == ".png" and path.is_relative_to(named):
-            result.masks.append(path)
 
     # First come the pictures that a format knows by their names, then the rest by their folders.
     for folder, paths in folders.items():
@@ -82,10 +80,25 @@ def sort_pictures(pictures: Sequence[Path], root: Path, named: Path | None) -> P
                 result.masks.append(path)
             elif inside:
                 result.photos.append(path)
+    _add_own(result, root, named)
     order = {path: i for i, path in enumerate(pictures)}
     result.photos.sort(key=order.__getitem__)
     result.masks.sort(key=order.__getitem__)
     return result
+
+
+def _add_own(result: Pictures, root: Path, named: Path | None) -> None:
+    """Add the masks that mimseg wrote if they were asked for, and its copies of absent photos."""
+    kinds = defaultdict(list)
+    for path in sorted(result.generated):
+        if (not result.photos or (named and path.suffix == ".png")) and (own := read_origin(path)):
+            kinds[own.kind].append(path)
+    for kind in ("mask", COLOUR_MASK) if named else ():
+        if masks := [path for path in kinds[kind] if named and path.is_relative_to(named)]:
+            result.masks += masks
+            break
+    if not result.photos:
+        result.photos = [path for path in kinds[PHOTO_COPY] if path.is_relative_to(root)]
 
 
 def _sort_by_marks(path: Path, prefix: str, result: Pictures) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
 from ..io import BACKGROUND, ImageFiles, LazySequence, check_mask, find_images, read_mask
 from ..io.files import find_files, listing, read_all
 from ..io.formats.base import LabelFile
-from ..io.formats.voc import VOC_CLASSES
+from ..io.formats.voc import VOC_CLASSES, objects_file, read_objects
+from ..io.instances import Instance, labelled_instances
 from ..io.masks import pack_colours, read_values, relabel
 from ..io.tags import Tags
 from ..io.text import child_text, reading
@@ -162,6 +164,7 @@ def load_voc(root: PathLike, split: str = "train", *, xml_tags: bool = False) ->
         classes=list(VOC_CLASSES),
         has_mask=[mask is not None for mask in masks],
         files=frozenset([listed, *filter(None, masks), *xml.values()]),
+        instances=LazySequence(len(masks), partial(_read_at, _voc_instances, masks)),
     )
 
 
@@ -187,6 +190,11 @@ def _voc_masks(root: Path, stems: list[str], augmented: bool) -> Sequence[Path |
     folders = filter(Path.is_dir, (official, root / "SegmentationClassAug"))  # the later one wins
     by_stem = {path.stem: path for folder in folders for path in find_images(folder)}
     return [by_stem.get(stem) for stem in stems]
+
+
+def _voc_instances(mask: Path) -> list[Instance] | None:
+    path = objects_file(mask)
+    return labelled_instances(read_objects(path), read_mask(mask), VOC_CLASSES) if path else None
 
 
 def _voc_tags(path: Path) -> Tags:
@@ -216,9 +224,7 @@ def _variable(path: Path, name: str) -> np.ndarray:
         raise ValueError(f"{path}: not a SIFT Flow label file ({error})") from error
 
 
-def _read_at(
-    read: Callable[[Path], np.ndarray], paths: Sequence[Path | None], i: int
-) -> np.ndarray | None:
+def _read_at(read: Callable[[Path], Any], paths: Sequence[Path | None], i: int) -> Any:
     return read(path) if (path := paths[i]) else None
 
 

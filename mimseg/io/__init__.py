@@ -9,8 +9,10 @@ from .exporting import Exporter, export
 from .files import find_images
 from .guard import Guard
 from .images import ImageFiles, as_rgb, image_size, read_image
+from .instances import Instance
 from .lazy import LazySequence
 from .masks import VOID, check_mask, palette, read_mask, write_mask
+from .numbering import number_classes
 from .origin import Origin, read_origin
 from .overlays import colourise, overlay
 from .photos import Photos, load_photos
@@ -24,6 +26,7 @@ __all__ = [
     "Exporter",
     "Guard",
     "ImageFiles",
+    "Instance",
     "LazySequence",
     "Origin",
     "Photos",
@@ -39,6 +42,7 @@ __all__ = [
     "intensity_range",
     "load_photos",
     "name_key",
+    "number_classes",
     "overlay",
     "palette",
     "read_class_list",

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from .files import find_files
-from .limits import check_classes
-from .origin import classes_id, generated, read_origin
+from .limits import MAX_XML_BYTES, check_classes
+from .origin import read_origin, still_names
 from .shapes import IGNORE, class_name
 from .tables import split_lines
 from .tag_columns import flag
 from .tags import BACKGROUND, clean_name
-from .text import read_json, read_text, reading
+from .text import parse_xml, read_bytes, read_json, read_text, read_yaml, reading
 
 #: The names that tools give their lists, in order of preference.
 CLASS_LISTS = (
@@ -24,6 +24,7 @@ CLASS_LISTS = (
     "id2label.json", "classes.json", "meta.json", "metadata.json",
 )  # fmt: skip
 
+YAML_SUFFIXES = (".yaml", ".yml")
 _VOID_NAMES = (IGNORE, "void", "unlabeled", "unlabelled", "ignore")
 _JSON_KEYS = ("id2label", "default_mask_targets", "classes")
 _BYTE = "([0-9]{1,3})"
@@ -77,7 +78,7 @@ def class_list_of(mask: Path) -> Path | None:
     if (origin := read_origin(mask)) and origin.classes:
         for path in (folder / CLASS_LISTS[0] for folder in mask.resolve().parents):
             with suppress(ValueError, OSError):
-                if classes_id(read_class_list(path).names) == origin.classes:
+                if still_names(origin.classes, read_class_list(path).names):
                     return path
     return None
 
@@ -90,28 +91,37 @@ def read_class_list(path: Path) -> ClassList:
     path : Path
         Text with a line for each class: its name, perhaps with an index, a colour or both, and
         perhaps under a header. A name in double quotes is taken literally. Or JSON: a list of
-        names, or an object that pairs names with indices or colours.
+        names, or an object that pairs names with indices or colours. Or YOLO's ``data.yaml``, or
+        a labelling configuration of Label Studio.
 
     Returns
     -------
     ClassList
     """
     with reading(path):
-        if path.suffix.lower() in (".yaml", ".yml", ".pbtxt", ".xml", ".xlsx", ".npy"):
+        if path.suffix.lower() in (".pbtxt", ".xlsx", ".npy"):
             raise ValueError("this kind of class list is not read: write one name on each line")
         if path.suffix.lower() == ".json":
             return _from_json(read_json(path))
-        text = read_text(path)
-        if not text.startswith('"') and generated([path]):  # mimseg 0.2.0 quoted no names
+        if path.suffix.lower() in YAML_SUFFIXES:
+            return _from_yaml(read_yaml(path)["names"])
+        if path.suffix.lower() == ".xml":
+            labels = parse_xml(read_bytes(path, MAX_XML_BYTES)).iter()
+            names = [e.attrib["value"] for e in labels if e.tag in ("Label", "Choice")]
+            return _build([(i, name, None) for i, name in enumerate(dict.fromkeys(names))])
+        text, origin = read_text(path), read_origin(path)
+        # mimseg 0.2.0, whose origins name no file, quoted no names and left no gaps.
+        if origin and origin.state == "intact" and not origin.file:
             return ClassList([*text.splitlines()])
         return _from_text(text, is_table=path.suffix.lower() in (".csv", ".tsv"))
 
 
-def class_list_text(classes: Iterable[str]) -> str:
+def class_list_text(classes: Iterable[str | None]) -> str:
     r"""Return the contents of a ``classes.txt`` that `read_class_list` reads back the same.
 
     Line ``i`` names class ``i``. If any name would be taken for something else, such as a
-    comment or void, all are put in double quotes. Write the text as UTF-8.
+    comment or void, all are put in double quotes. None leaves a number unused. Write the text
+    as UTF-8.
 
     Examples
     --------
@@ -121,15 +131,15 @@ def class_list_text(classes: Iterable[str]) -> str:
     >>> class_list_text(["cat", "void"])
     '"cat"\n"void"\n'
     """
-    names = [str(name) for name in classes]
+    names = [None if name is None else str(name) for name in classes]
     if not all(map(clean_name, names)):
         raise ValueError(f"a class has an empty name, in {names}")
-    plain = "".join(f"{name}\n" for name in names)
+    plain = "".join(f"{name or 'void'}\n" for name in names)
     with suppress(ValueError), reading("classes"):
         if not names or (_from_text(plain).names == names and not plain.startswith("\ufeff")):
             return plain
     # JSON leaves some line breaks, such as U+2028, as they are unless it writes ASCII.
-    return "".join(f"{json.dumps(name, ensure_ascii=not name.isprintable())}\n" for name in names)
+    return "".join(f"{json.dumps(n, ensure_ascii=not str(n).isprintable())}\n" for n in names)
 
 
 def _name(name: object) -> str | None:
@@ -167,7 +177,8 @@ def _from_text(text: str, is_table: bool = False) -> ClassList:
     # "# 1" is a name, but "# classes" is a comment.
     lines = [line for line in lines if line and not re.match(r"# .*[^\W\d]|sep=.$", line)]
     check_classes(len(lines))
-    if lines and all(re.fullmatch(r'"([^"\\]|\\.)+"', line) for line in lines) and not is_table:
+    named = [line for line in lines if line != "null"]
+    if named and all(re.fullmatch(r'"([^"\\]|\\.)+"', line) for line in named) and not is_table:
         return ClassList([json.loads(line) for line in lines])
     if (entries := _under_header(lines, is_table)) is not None:
         return _build(entries)
@@ -231,6 +242,17 @@ def _numbered(lines: list[str]) -> list[tuple[int, str]]:
             odd = next(n for n in lines if not pattern.fullmatch(n[:500]))
             raise ValueError(f"the line {odd!r} has no index, as the others have")
     return list(enumerate(lines))
+
+
+def _from_yaml(names: Any) -> ClassList:
+    """Read YOLO's names, all of which are classes, even ``void``."""
+    if isinstance(names, str):
+        raise ValueError("names must be a list, such as [cat, dog], or numbers with their names")
+    numbered = {
+        int(i): n for i, n in (names.items() if isinstance(names, dict) else enumerate(names))
+    }
+    check_classes(length := 1 + max(numbered, default=-1))
+    return ClassList([class_name(numbered[i]) if i in numbered else None for i in range(length)])
 
 
 def _from_json(content: Any) -> ClassList:

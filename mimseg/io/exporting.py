@@ -1,11 +1,11 @@
 """Masks in the formats that other tools open, in a folder that mirrors the photos' folder."""
 
-import os
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,15 @@ from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
 from ..runtime.threads import thread_map
 from .formats import WRITERS
-from .formats.writers import Job, PhotoWriter, Prediction, TableWriter
+from .formats.writers import FolderWriter, Job, PhotoFiles, PhotoWriter, Prediction, distinct_stems
 from .guard import Guard
 from .images import ImageFiles
+from .instances import Instance
 from .mask_folder import MaskFolder
 from .masks import check_mask
+from .numbering import Numbering, number_classes
 from .origin import read_origin
+from .tags import is_background, name_key
 
 FORMATS = tuple(WRITERS)
 
@@ -32,6 +35,7 @@ def export(
     *,
     images: Sequence[Any] | None = None,
     formats: Collection[str] = ("masks",),
+    instances: Sequence[Sequence[Instance]] | None = None,
     coco_ids: PathLike | None = None,
     overwrite: bool = False,
     n_jobs: int | None = -1,
@@ -47,10 +51,16 @@ def export(
     masks : sequence of ndarray of shape (H, W)
         Indices into `classes`, or `VOID`. Only one for each thread is held in memory.
     classes : sequence of str
+        The written masks keep this order.
     images : sequence of paths or arrays, optional
-        The photos. Overlays and labelme files need them. With them, the mask of another photo of
+        The photos. Overlays, labelme and YOLO need them. With them, the mask of another photo of
         the same name is never replaced, so give them whenever you have them.
-    formats : collection of {"masks", "overlays", "areas", "coco", "labelme"}, default masks only
+    formats : collection of str, default masks only
+        Out of "masks", "overlays", "areas", "coco", "labelme", "yolo", "yolo-boxes", "cvat",
+        "cvat-masks" and "label-studio".
+    instances : sequence of sequences of Instance, optional
+        Each photo's objects, such as ``model.instances_``, for all formats but masks and overlays.
+        Without them, every connected region is an object with the score 1, however small.
     coco_ids : path, optional
         Your COCO file of these photos, whose image and category ids the format "coco" keeps. By
         default, any that lies with `images`; without one, ids count from 1.
@@ -84,7 +94,7 @@ def export(
         guard=guard,
         n_jobs=n_jobs,
     )
-    exporter.write(masks, classes, n_jobs=n_jobs)
+    exporter.write(masks, classes, instances=instances, n_jobs=n_jobs)
 
 
 class Exporter:
@@ -124,58 +134,88 @@ class Exporter:
             raise ValueError(f"there are {len(names)} names, but {len(images)} images")
         self.folder, self.names, self.guard = Path(folder), list(map(str, names)), guard or Guard()
         self._photos: Any = images.paths if isinstance(images, ImageFiles) else images
-        stems, uses = _distinct_stems(self.names), Counter(self.names)
+        stems, uses = distinct_stems(self.names), Counter(self.names)
         # The tables know photos by name, so a name that is given twice becomes that of its mask.
         self.names = [s if uses[n] > 1 else n for n, s in zip(self.names, stems, strict=True)]
         self.guard.protect(filter(None, [coco_ids]))
-        job = Job(self.folder, self.names, self._photos, self.guard.inputs, coco_ids)
+        job = Job(self.folder, self.names, stems, self._photos, self.guard.inputs, coco_ids)
         self.files: dict[str, list[Path]] = {}
-        self._per_photo: list[tuple[PhotoWriter, list[Path]]] = []
-        self._tables: list[tuple[TableWriter, list[Path]]] = []
+        self._per_photo: list[PhotoFiles] = []
+        self._tables: list[tuple[FolderWriter, list[Path]]] = []
         for name in filter(formats.__contains__, FORMATS):
             if isinstance(writer := WRITERS[name], PhotoWriter):
-                if writer.needs_photos and images is None:
-                    raise ValueError(f"the format {name!r} needs the photos: pass images=")
-                paths = [self.folder / writer.pattern.format(stem) for stem in stems]
-                self.guard.reserve(
-                    paths, writer.kind, photos=self._photos, names=self.names, n_jobs=n_jobs
-                )
-                self._per_photo.append((writer, paths))
-                self.files[name] = paths
+                groups: Sequence[PhotoFiles] = [writer.files(job)]
             else:
                 table, paths = writer(job), [self.folder / file for file in writer.names]
                 self.guard.reserve(paths, table.kind, recognise=table.recognise)
                 self._tables.append((table, paths))
+                groups = table.per_photo
+            for files in groups:
+                if files.needs_photos and images is None:
+                    raise ValueError(f"the format {name!r} needs the photos: pass images=")
+                self.guard.reserve(
+                    files.paths, files.kind, photos=self._photos, names=self.names, n_jobs=n_jobs
+                )
+                self._per_photo.append(files)
+                self.files.setdefault(name, files.paths)
         masks = self.files.get("masks")
         self._masks = None if masks is None else MaskFolder(self.folder, masks, self.guard, classes)
+
+    def numbered(
+        self, classes: Iterable[str], listed: Sequence[str | None] = (), keep: bool = False
+    ) -> list[str | None]:
+        """Return ``number_classes(classes, listed)``, or raise if that would misname other labels.
+
+        With `keep`, earlier masks of these classes that stay in the folder set the numbers.
+        """
+        classes = [str(name) for name in classes]
+        values = number_classes(classes, listed)
+        in_use = self._masks.in_use() if keep and self._masks else ()
+        if in_use and {*map(name_key, filter(None, in_use))} <= {*map(name_key, values)}:
+            values = number_classes(classes, in_use)
+        if self._masks:
+            self._masks.check(values)
+        self._check(Numbering(classes, values))
+        return values
 
     def write(
         self,
         masks: Sequence[np.ndarray],
         classes: Iterable[str],
         *,
+        instances: Sequence[Sequence[Instance]] | None = None,
+        numbered: Sequence[str | None] | None = None,
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
-        """Write the files. The arguments are those of `export`; `verbose` shows progress."""
-        if len(masks) != len(self.names):
-            raise ValueError(f"there are {len(self.names)} names, but {len(masks)} masks")
-        classes = [str(name) for name in classes]
+        """Write the files. The arguments are those of `export`; `verbose` shows progress.
+
+        `numbered`, from the method of that name, renumbers the classes in the written files.
+        """
+        for what, given in (("masks", masks), ("lists of instances", instances)):
+            if given is not None and len(given) != len(self.names):
+                raise ValueError(f"there are {len(self.names)} names, but {len(given)} {what}")
+        names = [str(name) for name in classes]
+        numbering = Numbering(names, names if numbered is None else list(numbered))
 
         def write_photo(i: int) -> list[Any]:
-            mask = check_mask(masks[i], len(classes), f"masks[{i}]")
+            mask = numbering.renumber(check_mask(masks[i], len(names), f"masks[{i}]"))
             photo = None if self._photos is None else self._photos[i]
-            prediction = Prediction(self.names[i], photo, mask, classes)
-            for writer, paths in self._per_photo:
-                writer.write(self.guard, paths[i], prediction)
+            prediction = Prediction(self.names[i], photo, mask, numbering)
+            if instances is not None:
+                prediction.find_objects = partial(_checked, instances, i, mask.shape, names)
+            for files in self._per_photo:
+                files.write(self.guard, files.paths[i], prediction)
             advance()
             return [table.summarise(prediction) for table, _ in self._tables]
 
         with self.guard.lock(self.folder):
             # Another run, or the user, may have written here during the long work.
-            self.guard.check(path for _, paths in self._per_photo + self._tables for path in paths)
+            self.guard.check(path for files in self._per_photo for path in files.paths)
+            self.guard.check(path for _, paths in self._tables for path in paths)
+            self._check(numbering)
             with (
-                self._masks.writing(classes) if self._masks else nullcontext(),
+                self._masks.writing(numbering.values) if self._masks else nullcontext(),
                 progress("writing", len(masks), verbose) as advance,
             ):
                 summaries = thread_map(write_photo, range(len(masks)), n_jobs)
@@ -183,27 +223,24 @@ class Exporter:
                 by_name = {name: row[i] for name, row in zip(self.names, summaries, strict=True)}
                 found = read_origin(paths[0])
                 ours = found and found.kind == table.kind and found.state != "edited"
-                contents = table.encode(by_name, classes, paths[0] if ours else None)
+                contents = table.encode(by_name, numbering, paths[0] if ours else None)
                 for path, data in zip(paths, contents, strict=True):
                     self.guard.write_bytes(path, data)
 
+    def _check(self, numbering: Numbering) -> None:
+        for table, _ in self._tables:
+            table.check(numbering)
 
-def _distinct_stems(names: list[str]) -> list[str]:
-    """Drop each name's extension, unless two would then be equal on some file system."""
 
-    def key(stem: str) -> str:
-        return unicodedata.normalize("NFC", stem).casefold()
-
-    paths = [PurePosixPath(name.replace(os.sep, "/")) for name in names]
-    for path in paths:
-        if path.is_absolute() or ".." in path.parts or not path.name or Path(path).drive:
-            raise ValueError(f"names must be paths within a folder, not {str(path)!r}")
-    stems = [str(path.with_suffix("")) for path in paths]
-    uses, taken = Counter(map(key, stems)), set()
-    for i, path in enumerate(paths):
-        if uses[key(stems[i])] > 1:
-            stems[i], number = str(path), 1
-            while key(stems[i]) in taken or key(stems[i]) in uses:
-                stems[i] = f"{path}~{(number := number + 1)}"
-            taken.add(key(stems[i]))
-    return stems
+def _checked(
+    instances: Sequence[Sequence[Instance]], i: int, size: tuple[int, ...], classes: list[str]
+) -> list[Instance]:
+    """Return a photo's objects, with their classes spelt as in the masks."""
+    spelling = {name_key(name): name for name in classes}
+    objects = [each for each in instances[i] if not is_background(each.name)]
+    for each in objects:
+        if name_key(each.name) not in spelling:
+            raise ValueError(f"instances[{i}] has a {each.name!r}, which is not among the classes")
+        if each.size != size:
+            raise ValueError(f"instances[{i}] is of a photo of shape {each.size}, not {size}")
+    return [replace(each, name=spelling[name_key(each.name)]) for each in objects]

@@ -83,6 +83,7 @@ class Guard:
         self.inputs, self.overwrite = list(inputs), overwrite
         self._inputs: set[object] = set()
         self._reserved: dict[Path, _Reservation] = {}
+        self._cleared: dict[Path, str] = {}  # the hash of each text file that may be replaced
         self._places: set[str] = set()  # where the reserved files really are,
         self._folders: set[str] = set()  # and every folder above them
         self._inspect, self._file_id = cache(self._inspect_folder), cache(photo_id)
@@ -182,7 +183,7 @@ class Guard:
                 stamp(data, path, replace(self._reserved[path].origin, **details))
             )
 
-    def write_mask(self, path: PathLike, mask: np.ndarray, classes: Sequence[str]) -> None:
+    def write_mask(self, path: PathLike, mask: np.ndarray, classes: Sequence[str | None]) -> None:
         """Write a reserved PNG as `mimseg.io.write_mask` does, with a hash of its values.
 
         With that hash, a program that only compresses the file again cannot turn it into truth.
@@ -230,6 +231,10 @@ class Guard:
             return "read-only"
         if not status.st_size:
             return None
+        # The log grows with each text file, so reading it again for each would take quadratic time.
+        contents = digest(path) if path.suffix == ".txt" else ""
+        if self._cleared.get(path) == contents:
+            return None
         if (found := read_origin(path)) is None:
             return "not written by mimseg, or changed since"
         if found.state != "intact":
@@ -238,6 +243,8 @@ class Guard:
             return f"another kind of output: {found.kind}"
         if not found.same_photo(wanted):
             return f"made from another photo, called {found.photo}"
+        if contents:
+            self._cleared[path] = contents
         return None
 
     def _inspect_folder(self, folder: Path) -> tuple[Path, dict[str, list[tuple[Path, int]]]]:

@@ -13,11 +13,16 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote, urlsplit
 
 from .files import IMAGE_SUFFIXES, listing
 
-# Label Studio puts a random prefix before the name of each file that is uploaded to it.
-_UPLOAD = re.compile(r"/upload/[0-9]+/[0-9a-f]{8}-(.+)")
+# Label Studio puts eight random digits before the name of each file that is uploaded to it, or that
+# it exports. Outside its own folders, eight that could be a date are part of the name.
+_UPLOAD = re.compile(
+    r"(?:/upload/[0-9]+/|(?:^|[/\\])(?!(?:19|20)[0-9]{2}[01][0-9][0-3][0-9]))"
+    r"(?:[0-9a-f]{8}(?:-|__))+([^/\\]+)$"
+)
 
 
 class PhotoIndex:
@@ -56,6 +61,16 @@ class PhotoIndex:
         """The folders that hold photos, each with a slash at its end."""
         return set(map(_folder, self.names))
 
+    @cached_property
+    def _uploaded(self) -> dict[str, list[int]]:
+        """The photos by the names that Label Studio gives them, with and without extensions."""
+        table = defaultdict(list)
+        for i, parts in enumerate(self._parts):
+            name = re.sub(r"[^-\w.]", "", parts[-1].replace(" ", "_"))
+            for key in {name, _stem(name)}:
+                table[key].append(i)
+        return table
+
     def within(self, folders: Collection[str], strict: bool) -> Self:
         """Return an index that prefers the photos in `folders` or, if `strict`, has no others."""
         view = copy.copy(self)
@@ -73,15 +88,19 @@ class PhotoIndex:
             found = self._tables[level].get(key) if key else None
             if found and (found := list(filter(self._at_home, found)) if self._strict else found):
                 return found, 3 - level
-        upload = _UPLOAD.search(reference)
-        return self.candidates(upload[1]) if upload else ([], 0)
+        if not (upload := _UPLOAD.search(reference)):
+            return [], 0
+        found, quality = self.candidates(upload[1])
+        renamed = self._uploaded.get(_fold(upload[1]), [])
+        return (found, quality) if found else (renamed, 2 * bool(renamed))
 
     def find(self, reference: str) -> int | None:
         """Find the photo whose folders agree with those in `reference`, as far as both go."""
         photo = self.exact.get(reference.replace("\\", "/"))
         if photo is not None and (not self._home or self._at_home(photo)):
             return photo
-        folders, ranks = () if _UPLOAD.search(reference) else _split(reference)[:-1], {}
+        uploaded = "/upload/" in reference and _UPLOAD.search(reference)
+        folders, ranks = () if uploaded else _split(reference)[:-1], {}
         for i in self.candidates(reference)[0]:
             own = self._parts[i][:-1]
             if (shared := _common_ending(folders, own)) == min(len(folders), len(own)):
@@ -96,11 +115,15 @@ class PhotoIndex:
         """
         *folders, name = _split(reference)
         found = self.candidates(name)[0] or self._tables[1].get(_stem(name), [])
+        found = found or self.candidates(reference)[0]
         if len(found) < 2:
             return found[0] if found else None
         as_written = (source.parent / reference).as_posix().removeprefix(f"{self.root.as_posix()}/")
         if as_written in self.exact:
             return self.exact[as_written]
+        top, _, below = reference.partition("/")
+        if top == self.root.name and below in self.exact and reference not in self.exact:
+            return self.exact[below]
         home, root = _split(str(source.parent.resolve())), self._root_parts
         folders = [folder for folder in folders if folder != ".."]
         ranks = {}
@@ -147,6 +170,15 @@ class PhotoIndex:
             options = " or ".join(repr(self.names[i]) for i in best[:3])
             raise ValueError(f"{reference!r} could be {options}: give its folder and extension")
         return best[0] if best else None
+
+
+def from_url(reference: str) -> str:
+    """Return the path in a URL, or in one of Label Studio's addresses. Other text is unchanged."""
+    if not re.match("/data/|https?://", reference):
+        return reference
+    url = urlsplit(reference)
+    local = url.query.removeprefix("d=") if url.query.startswith("d=") else ""
+    return unquote(local or url.path, errors="surrogateescape")
 
 
 def looks_like_photo(text: str) -> bool:

@@ -14,7 +14,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache, lru_cache
@@ -34,6 +34,8 @@ from .text import read_json, reading
 
 MODEL = "model"  # the kind of a model file
 EXAMPLE = "example"  # the kind of generated photos and their true labels, which are no predictions
+COLOUR_MASK = "colour mask"  # a mask in another tool's colours
+PHOTO_COPY = "photo"  # a photo in an exported data set
 
 LOG = ".mimseg-origins"
 MANIFEST = ".mimseg.json"  # mimseg 0.2.0 stamped nothing, and listed the files' hashes in this
@@ -163,6 +165,16 @@ def photo_id(photo: Any) -> str:
                     return f"file:{digest(image.fp.read())}"  # type: ignore[attr-defined]
         return f"file:{digest(Path(photo))}"
     return ""
+
+
+def still_names(stamped: str, classes: Sequence[object]) -> bool:
+    """Tell whether a list starts with the classes that a mask's `Origin.classes` is the hash of."""
+    return stamped in _ids_of_beginnings(tuple(map(str, classes)))
+
+
+@lru_cache(4)
+def _ids_of_beginnings(classes: tuple[str, ...]) -> set[str]:
+    return {classes_id(classes[:n]) for n in range(len(classes) + 1)}
 
 
 def classes_id(classes: Iterable[object]) -> str:

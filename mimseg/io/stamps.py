@@ -47,7 +47,7 @@ _SLOTS = {
     (".jpg", ".jpeg"): [Slot(b"\xff\xd9", lambda t: struct.pack(">HH", 0xFFFE, len(t) + 2) + t)],
     # A member of the outermost object, or of the last object in a list.
     (".json",): [Slot(closing, _json_member) for closing in (b"}", b"}\n", b"}]")],
-    (".html", ".htm", ".svg"): [Slot(b"", lambda t: b"<!-- %b -->\n" % t)],
+    (".html", ".htm", ".svg", ".xml"): [Slot(b"", lambda t: b"<!-- %b -->\n" % t)],
     (".pdf",): [Slot(b"", lambda t: b"%% %b\n" % t)],
     (".mp4",): [Slot(b"", lambda t: struct.pack(">I", len(t) + 8) + b"free" + t)],
     (".onnx",): [Slot(b"", _onnx_property)],

@@ -35,6 +35,11 @@ def name_key(name: object) -> str:
     return clean_name(name).casefold()
 
 
+def is_background(name: object) -> bool:
+    """Tell whether a class is the background, in any letter case."""
+    return name_key(name) == BACKGROUND
+
+
 def spellings(names: Iterable[str]) -> dict[str, str]:
     """Map each `name_key` to its commonest spelling; lower case wins a tie."""
     counts = Counter(map(clean_name, names))

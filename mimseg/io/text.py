@@ -1,4 +1,4 @@
-"""Reading text, JSON and XML files within the size limits, with errors that name the file."""
+"""Reading text, JSON, YAML and XML files within the size limits, with errors that name the file."""
 
 import csv
 import io
@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, TextIO
 from xml.etree.ElementTree import Element, ParseError
 
+import yaml
 from defusedxml import DefusedXmlException, ElementTree
 
 from . import limits
+
+_MAX_YAML_BYTES = 1_000_000
 
 
 class NoTagsError(ValueError):
@@ -35,6 +38,8 @@ def reading(path: object) -> Iterator[None]:
         ) from None
     except json.JSONDecodeError as error:
         raise ValueError(f"{path}: not valid JSON ({error})") from None
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from None
     except DefusedXmlException:
         raise ValueError(f"{path}: declares XML entities, which are not expanded") from None
     except ParseError as error:
@@ -66,6 +71,11 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> Any:
     """Parse a JSON file."""
     return json.loads(read_bytes(path, limits.MAX_JSON_BYTES))
+
+
+def read_yaml(path: Path) -> Any:
+    """Parse a YAML file. Every value stays text, so that a class may be called ``no`` or ``01``."""
+    return yaml.load(read_bytes(path, _MAX_YAML_BYTES), yaml.BaseLoader)
 
 
 def parse_xml(data: bytes) -> Element:

@@ -244,12 +244,7 @@ def test_cityscapes(put, tmp_path):
         load_dataset(photos)
 
 
-RESULT = {"from_name": "choice", "to_name": "image", "value": {"choices": ["cat"]}}
 UNREAD = [
-    ("annotations.xml", '<annotations>\n<version>1.1</version><image name="1.jpg"/>', "CVAT.*COCO"),
-    ("labels/north/1.txt", "0 0.5 0.5 0.25 1\n", "YOLO.*COCO"),
-    ("data.yaml", "train: north\nnames: [cat]", "YOLO.*COCO"),
-    ("labels.json", [{"annotations": [{"result": [RESULT]}]}], "Label Studio.*JSON-MIN"),
     ("cls_labels.npy", b"\x93NUMPY", "NumPy.*CSV"),
     ("tags.pkl", b"\x80\x04", "pickle.*CSV"),
     ("north/metadata.parquet", b"PAR1", "Parquet.*CSV"),
@@ -265,9 +260,8 @@ def test_a_format_that_is_not_read_is_named(put, tmp_path, name, content, messag
             load_dataset(tmp_path, **options)
     assert load_dataset(tmp_path, "folders").classes == ["north", "south"]
     put("tags.csv", "1.jpg,cat")
-    if name != "labels.json":
-        with pytest.warns(UserWarning, match=message):
-            assert load_dataset(tmp_path).classes == ["cat"]
+    with pytest.warns(UserWarning, match=message):
+        assert load_dataset(tmp_path).classes == ["cat"]
 
 
 @pytest.mark.parametrize(

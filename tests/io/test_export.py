@@ -22,8 +22,8 @@ import mimseg
 from mimseg import io
 from mimseg.cli._options import Extra
 from mimseg.io.exporting import FORMATS
-from mimseg.io.formats.coco import decode_counts
 from mimseg.io.origin import LOG, MANIFEST
+from mimseg.io.run_lengths import decode_counts
 from mimseg.io.shapes import IGNORE, class_name
 from mimseg.io.tags import clean_name
 from mimseg.io.text import as_cell
@@ -45,7 +45,17 @@ def exported(tmp_path_factory):
     return folder, dict(zip(names, scenes.masks, strict=True)), classes
 
 
-@pytest.mark.parametrize(("part", "least"), [("", 0.99), ("labelme", 0.99), ("coco.json", 1)])
+@pytest.mark.parametrize(
+    ("part", "least"),
+    [
+        ("", 1),
+        ("labelme", 0.99),
+        ("coco.json", 1),
+        ("yolo", 0.99),
+        ("cvat", 1),
+        ("label-studio", 1),
+    ],
+)
 def test_export_then_import(exported, part, least):
     folder, masks, classes = exported
     data = mimseg.load_dataset(folder / "photos", annotations=folder / "out" / part)
@@ -58,6 +68,7 @@ def test_export_then_import(exported, part, least):
 def test_outputs_mirror_the_photos(exported):
     out = exported[0] / "out"
     masks = {path.relative_to(out).as_posix() for path in out.rglob("*.png")}
+    masks -= {name for name in masks if name.startswith(("yolo", "cvat"))}
     assert masks == {"a.jpg.png", "a.png.png", "sub/a.png", "my cat.v2.png", "猫.png"}
     assert io.image_size(out / "overlays/sub/a.jpg") == (144, 192)
     drawing = json.loads((out / "labelme/sub/a.json").read_text())
@@ -219,6 +230,7 @@ file_names = st.lists(
 )
 
 
+@pytest.mark.filterwarnings("ignore:CVAT's labelmap")
 @given(file_names, class_names)
 @example(["a.jpg", "A.jpg", "a .jpg", "a.png", "labelme/a.jpg"], ["void", "1 euro"])
 def test_every_format_reads_back_for_awkward_names(tmp_path_factory, names, classes):
@@ -226,7 +238,7 @@ def test_every_format_reads_back_for_awkward_names(tmp_path_factory, names, clas
     masks = {name: np.roll(stripes(len(classes)), 2 * i) for i, name in enumerate(names)}
     photos = put_photos(root / "photos", names)
     io.export(root / "out", names, [*masks.values()], classes, images=photos, formats=FORMATS)
-    for part in ("", "labelme", "coco.json"):
+    for part in ("", "labelme", "coco.json", "yolo", "cvat", "label-studio"):
         data = mimseg.load_dataset(root / "photos", annotations=root / "out" / part)
         assert sorted(data.names) == sorted(names)
         for name, mask in zip(data.names, data.masks, strict=True):

@@ -12,6 +12,7 @@ from . import (
     coco,
     coco_writer,
     cvat,
+    cvat_masks,
     data_files,
     fiftyone,
     hugging_face,
@@ -29,6 +30,7 @@ from . import (
     voc_lists,
     writers,
     yolo,
+    yolo_writer,
 )
 from .base import Context, Format, LabelFile, PhotoTags
 
@@ -40,13 +42,13 @@ FORMATS: tuple[Format, ...] = (
     mask_pictures.FORMAT,
     labelme_xml.FORMAT,
     voc.FORMAT,
-    coco.FORMAT,
-    supervisely.FORMAT,
-    cityscapes.FORMAT,
-    # Recognised, so that a refusal can name them
     cvat.FORMAT,
     label_studio.FORMAT,
+    coco.FORMAT,
+    supervisely.FORMAT,
     yolo.FORMAT,
+    cityscapes.FORMAT,
+    # Recognised, so that a refusal can name them
     data_files.FORMAT,
     # Tags alone
     roboflow.FORMAT,
@@ -62,12 +64,17 @@ FORMATS: tuple[Format, ...] = (
 SUFFIXES = frozenset(suffix for kind in FORMATS for suffix in kind.suffixes)
 
 #: The formats that are written, by their names in `mimseg.io.export`.
-WRITERS: dict[str, writers.PhotoWriter | type[writers.TableWriter]] = {
+WRITERS: dict[str, writers.PhotoWriter | type[writers.FolderWriter]] = {
     "masks": writers.MASKS,
     "overlays": previews.WRITER,
     "areas": areas.Writer,
     "coco": coco_writer.Writer,
     "labelme": labelme.WRITER,
+    "yolo": yolo_writer.Writer,
+    "yolo-boxes": yolo_writer.BoxWriter,
+    "cvat": cvat.Writer,
+    "cvat-masks": cvat_masks.Writer,
+    "label-studio": label_studio.Writer,
 }
 
 __all__ = [

@@ -3,39 +3,43 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..class_lists import read_class_list
 from ..files import find_files
-from ..masks import VOID, read_mask
+from ..masks import VOID, read_mask, runs
+from ..numbering import Numbering
 from ..origin import read_origin
+from ..tags import is_background
 from ..text import as_cell
-from .writers import CLASS_LIST, Prediction, TableWriter
+from .writers import CLASS_LIST, FolderWriter, Prediction
 
 Row = tuple[str, ...]
 _HEADER = ("image", "class", "pixels", "share", "regions")
 
 
-class Writer(TableWriter):
+class Writer(FolderWriter):
     """Writes a row for each class in each photo."""
 
     kind, names = "areas", ("areas.csv",)
 
     def summarise(self, prediction: Prediction) -> list[Row]:
-        """Return one photo's rows."""
-        _, labels, areas = prediction.objects
-        rows: list[Row] = []
-        for label in np.setdiff1d(labels, [VOID]):
-            own = areas[labels == label]
-            numbers = str(own.sum()), f"{own.sum() / prediction.mask.size:.6f}", str(len(own))
-            rows.append((_cell(prediction.name), _cell(prediction.classes[label]), *numbers))
-        return rows
+        """Return one photo's rows. The pixels are the mask's, and the regions are the objects."""
+        counts = Counter(each.name for each in prediction.objects)
+        return [
+            (
+                *row,
+                str(_n_regions(prediction.mask == label) if is_background(name) else counts[name]),
+            )
+            for label, name, row in _areas(prediction.name, prediction.mask, prediction.classes)
+        ]
 
     def encode(
-        self, summaries: dict[str, list[Row]], classes: Sequence[str], earlier: Path | None
+        self, summaries: dict[str, list[Row]], numbering: Numbering, earlier: Path | None
     ) -> list[bytes]:
         """Return the table."""
         renewed = set(map(_cell, summaries))
@@ -46,12 +50,11 @@ class Writer(TableWriter):
 
     def recognise(self, path: Path) -> bool:
         """Tell whether the table holds nothing but what the masks beside it give."""
-        classes = list(map(str, read_class_list(path.with_name(CLASS_LIST)).names))
-        unexplained = set(_read(path)) - {_HEADER}
+        classes = read_class_list(path.with_name(CLASS_LIST)).names
+        unexplained = {row[:-1] for row in _read(path) if row != _HEADER}  # masks show no objects
         for file in find_files(path.parent, {".png"}):
-            if (origin := read_origin(file)) and origin.pixels and origin.state == "intact":
-                prediction = Prediction(origin.photo, None, read_mask(file), classes)
-                unexplained -= set(self.summarise(prediction))
+            if (origin := read_origin(file)) and origin.kind == "mask" and origin.state == "intact":
+                unexplained -= {row for *_, row in _areas(origin.photo, read_mask(file), classes)}
         return not unexplained
 
 
@@ -61,6 +64,28 @@ def is_table(path: Path) -> bool:
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return tuple(re.findall(r"\w+", file.readline(100))) == _HEADER
+
+
+def _areas(
+    photo: str, mask: np.ndarray, classes: Sequence[str | None]
+) -> Iterator[tuple[int, str, Row]]:
+    """Yield the value and name of each class in a mask, and its row without the last cell."""
+    starts, lengths = runs(flat := mask.ravel())
+    labels, inverse = np.unique(flat[starts], return_inverse=True)
+    for label, pixels in zip(labels.tolist(), np.bincount(inverse, lengths), strict=True):
+        if label != VOID:
+            name = str(classes[label])
+            yield (
+                label,
+                name,
+                (_cell(photo), _cell(name), f"{pixels:.0f}", f"{pixels / mask.size:.6f}"),
+            )
+
+
+def _n_regions(inside: np.ndarray) -> int:
+    import cv2
+
+    return cv2.connectedComponents(np.ascontiguousarray(inside).view(np.uint8))[0] - 1
 
 
 def _cell(text: str) -> str:

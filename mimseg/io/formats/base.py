@@ -57,6 +57,8 @@ class Context:
     skip_missing: bool = False
     n_jobs: int | None = -1
     class_list: Callable[[], ClassList | None] | None = None  # reads the one that applies
+    class_list_near: Callable[[Path], ClassList | None] | None = None  # for the files in a folder
+    class_file: Path | None = None  # the list that the user named
     memo: dict[Any, Any] = field(default_factory=dict)  # for what many files of a format share
 
     @cached_property

@@ -10,21 +10,21 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-import numpy as np
 from pycocotools import mask as coco_mask
 
 from ...runtime.files import PathLike
 from ..files import find_files
 from ..index import PhotoIndex
-from ..masks import VOID, runs
+from ..numbering import Numbering
 from ..origin import generated
+from ..run_lengths import run_lengths
 from ..shapes import class_name
-from ..tags import BACKGROUND, name_key
+from ..tags import name_key
 from ..text import read_json, reading
 from .base import LabelFile
 from .class_folders import names_photos
 from .coco import recognises
-from .writers import Job, Prediction, TableWriter
+from .writers import FolderWriter, Job, Prediction
 
 # With a box too, pycocotools would take the box's area for the object's.
 _RESULT_KEYS = ("image_id", "category_id", "segmentation", "score")
@@ -38,7 +38,7 @@ class _Source(NamedTuple):
     categories: dict[str, Any]  # by `_key`
 
 
-class Writer(TableWriter):
+class Writer(FolderWriter):
     """Writes a data set, for ``COCO(path)``, and a list of results, for ``truth.loadRes(path)``."""
 
     kind, names = "coco", ("coco.json", "coco_results.json")
@@ -58,31 +58,23 @@ class Writer(TableWriter):
             )
 
     def summarise(self, prediction: Prediction) -> dict[str, Any]:
-        """Return a photo's size, and each object but the background in COCO's run-length form."""
-        regions, labels, areas = prediction.objects
-        flat = regions.ravel(order="F")
-        starts, lengths = runs(flat)
-        order = np.argsort(flat[starts], kind="stable")
-        groups = np.split(order, np.searchsorted(flat[starts][order], range(1, len(labels))))
-        objects = []
-        for label, area, group in zip(labels.tolist(), areas.tolist(), groups, strict=True):
-            if label == VOID or prediction.classes[label] == BACKGROUND:
-                continue
-            edges = np.column_stack([starts[group], starts[group] + lengths[group]]).ravel()
-            counts = np.trim_zeros(np.diff(edges, prepend=0, append=flat.size), "b").tolist()
-            rle = coco_mask.frPyObjects({"size": regions.shape, "counts": counts}, *regions.shape)
+        """Return a photo's size, and each object in COCO's run-length form."""
+        size, objects = prediction.mask.shape, []
+        for each in prediction.objects:
+            counts = run_lengths(each.crop.T, each.corner[::-1], size[::-1]).tolist()
+            rle = coco_mask.frPyObjects({"size": size, "counts": counts}, *size)
             objects.append({
-                "category_id": prediction.classes[label],  # a name, until `encode`
-                "segmentation": {"size": list(regions.shape), "counts": rle["counts"].decode()},
-                "area": area,
+                "category_id": each.name,  # a name, until `encode`
+                "segmentation": {"size": list(size), "counts": rle["counts"].decode()},
+                "area": each.area,
                 "bbox": coco_mask.toBbox(rle).tolist(),
                 "iscrowd": 0,
-                "score": 1.0,
+                "score": each.score,
             })  # fmt: skip
-        return {"height": regions.shape[0], "width": regions.shape[1], "objects": objects}
+        return {"height": size[0], "width": size[1], "objects": objects}
 
     def encode(
-        self, summaries: dict[str, Any], classes: Sequence[str], earlier: Path | None
+        self, summaries: dict[str, Any], numbering: Numbering, earlier: Path | None
     ) -> list[bytes]:
         """Return both files."""
         kept, old_images, old_categories = _read_earlier(earlier, summaries)
@@ -94,7 +86,7 @@ class Writer(TableWriter):
             reserved |= {number for _, number in source.images}
             categories |= source.categories
         image_ids = _number(photos, [known, old_images], reserved)
-        names = [*old_categories, *classes]
+        names = [*old_categories, *numbering.classes]
         ours = {name: categories[_key(name)] for name in names if _key(name) in categories}
         category_ids = _number(names, [ours, old_categories], categories.values())
         wanted = [*(old_images | known).items()]

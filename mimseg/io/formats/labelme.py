@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ from PIL import ExifTags, Image
 from ..deep_colour import has_deep_colour
 from ..guard import Guard
 from ..images import Source, open_image, orientation
-from ..masks import VOID, read_bitmap, values_in
+from ..instances import connected_instances
+from ..masks import VOID, read_bitmap
 from ..photos import read_photo
+from ..polygons import polygons
 from ..shapes import (
     IGNORE,
     Annotation,
@@ -27,17 +29,19 @@ from ..shapes import (
     bitmap,
     box,
     class_name,
+    corners,
     disc,
     line,
     polygon,
-    rasterise,
 )
-from ..tags import BACKGROUND
+from ..tags import is_background
 from .base import Context, Format, LabelFile
 from .writers import PhotoWriter, Prediction
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # as labelme exports them
-_FIDELITY = 0.995  # the share of pixels that simplified polygons must keep
+# `load_dataset` takes a little undrawn area for slivers between polygons, so less background than
+# this share of a photo is drawn too.
+_LITTLE_BACKGROUND = 0.1
 
 
 def recognises(file: LabelFile) -> bool:
@@ -68,7 +72,13 @@ def read(file: LabelFile, context: Context) -> list[Annotation]:
         source=file.path,
         reference=str(content.get("imagePath") or file.path.name),
         size=as_size(content.get("imageHeight"), content.get("imageWidth")),
-        shapes=[shape for record in records for shape in _shapes(record, outlined)],
+        shapes=[
+            replace(
+                shape, group=str(group) if (group := record.get("group_id")) is not None else None
+            )
+            for record in records
+            for shape in _shapes(record, outlined)
+        ],
         flags=[class_name(n) for n, on in flags.items() if on and n != IGNORE] if flags else None,
         unknown=bool(flags.get(IGNORE)),
         embedded=base64.b64decode(data) if data else None,
@@ -84,48 +94,33 @@ def read(file: LabelFile, context: Context) -> list[Annotation]:
 
 
 def _write(guard: Guard, path: Path, prediction: Prediction) -> None:
-    content = _polygons(prediction.mask, prediction.classes)
+    content = _drawing(prediction)
     content |= _photo_fields(prediction.photo, prediction.name, path.parent.resolve())
     guard.write_bytes(path, json.dumps(content).encode())
 
 
-def _polygons(mask: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """Describe a mask as polygons with few enough points to edit, for `json.dump`.
-
-    labelme's polygons have no holes, so each region comes after the one that surrounds it.
-    """
-    import cv2
-
-    outlines = []
-    for value in values_in(mask).tolist():
-        inside = np.ascontiguousarray(mask == value).view(np.uint8)
-        contours, tree = cv2.findContours(inside, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-        outlines += [(value, c) for c, node in zip(contours, tree[0], strict=True) if node[3] < 0]
-    outlines.sort(key=lambda outline: -cv2.contourArea(outline[1]))
-
-    coarsest = max(1, np.hypot(*mask.shape) / 800)
-    for tolerance in (coarsest, coarsest * 0.7, coarsest / 2, coarsest / 4, 0):
-        drawn = []
-        for value, contour in outlines:
-            points = (cv2.approxPolyDP(contour, tolerance, True) if tolerance else contour)[:, 0]
-            points = contour[:, 0] if len(points) < 3 else points
-            drawn.append((value, np.resize(points, (max(3, len(points)), 2))))
-        shapes = [Shape(str(value), "region", polygon(points)) for value, points in drawn]
-        if (rasterise(shapes, mask.shape, int) == mask).mean() >= _FIDELITY:
-            break
-    names = {VOID: IGNORE} | {
-        i: "_background_" if n == BACKGROUND else n for i, n in enumerate(classes)
-    }
-    common: dict[str, Any] = {"group_id": None, "shape_type": "polygon", "flags": {}}
-    return {
-        "version": "5.4.1",
-        "flags": {},
-        "shapes": [
-            {"label": names[v], "points": p.astype(float).tolist(), **common} for v, p in drawn
-        ],
-        "imageHeight": mask.shape[0],
-        "imageWidth": mask.shape[1],
-    }
+def _drawing(prediction: Prediction) -> dict[str, Any]:
+    """Describe the objects as polygons, for `json.dump`. The pieces of one share a group."""
+    mask, rest = prediction.mask, np.full(prediction.mask.shape, VOID, np.int8)
+    background = np.isin(mask, [i for i, n in enumerate(prediction.classes) if is_background(n)])
+    if background.mean() < _LITTLE_BACKGROUND:
+        rest[background] = 0
+    rest[mask == VOID] = 1
+    # These come first, so that an object whose pinholes were filled lies in front of them.
+    drawn = [*connected_instances(rest, ["_background_", IGNORE]), *prediction.objects]
+    shapes = [
+        {
+            "label": each.name,
+            "points": piece.astype(float).tolist(),
+            "group_id": number if len(pieces) > 1 else None,
+            "shape_type": "polygon",
+            "flags": {},
+        }
+        for number, (each, pieces) in enumerate(zip(drawn, polygons(drawn), strict=True), 1)
+        for piece in pieces
+    ]
+    size = {"imageHeight": mask.shape[0], "imageWidth": mask.shape[1]}
+    return {"version": "5.4.1", "flags": {}, "shapes": shapes, **size}
 
 
 def _photo_fields(photo: Any, name: str, folder: Path) -> dict[str, str | None]:
@@ -182,9 +177,7 @@ def _shapes(record: dict[str, Any], outlined: bool) -> list[Shape]:
             paint = bitmap(partial(read_bitmap, data), (x, y))
             return [Shape(name, "region", paint)]
         case "rectangle" if painted:
-            (x0, y0), (x1, y1) = points.min(axis=0), points.max(axis=0)
-            corners = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
-            return [Shape(name, "region", polygon(corners))]
+            return [Shape(name, "region", polygon(corners(points)))]
         case "rectangle":
             return [box(name, points)]
         case "line" | "linestrip":

@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from ..masks import pack_colours, read_values
 from ..shapes import Annotation, as_points, as_size, box, class_name
 from ..tags import BACKGROUND
 from ..text import child_text
@@ -15,6 +18,11 @@ VOC_CLASSES = (
     "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
     "train", "tvmonitor",
 )  # fmt: skip
+#: The (256, 3) colours of VOC's masks. The bits of an index are dealt out to red, green and blue in
+#: turn, from their highest bit down.
+VOC_PALETTE = sum(
+    (np.arange(256)[:, None] >> 3 * bit + np.arange(3) & 1) << 7 - bit for bit in range(3)
+).astype(np.uint8)  # type: ignore[union-attr]
 
 
 def read(file: LabelFile, context: Context) -> list[Annotation]:
@@ -36,6 +44,22 @@ def match_mask(path: Path) -> tuple[str, Sequence[str]] | None:
     return (
         (path.stem, VOC_CLASSES) if is_mask and (path.parents[1] / "ImageSets").is_dir() else None
     )
+
+
+def objects_file(mask: Path) -> Path | None:
+    """Return the picture that tells apart the objects in a mask, if there is one."""
+    before, found, after = mask.as_posix().rpartition("/SegmentationClass/")
+    path = Path(before, "SegmentationObject", after)
+    return path if found and path.is_file() else None
+
+
+def read_objects(path: Path) -> np.ndarray:
+    """Read such a picture as (H, W) numbers, with 0 where there is no object."""
+    values = read_values(path)
+    numbers = values if values.ndim == 2 else pack_colours(values)
+    void = 255 if values.ndim == 2 else pack_colours(VOC_PALETTE[255])
+    _, inverse = np.unique(np.append(0, np.where(numbers == void, 0, numbers)), return_inverse=True)
+    return inverse[1:].reshape(numbers.shape).astype(np.int32)
 
 
 FORMAT: Format = Format(
