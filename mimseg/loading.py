@@ -6,6 +6,7 @@ from . import baselines  # noqa: F401  (a file can only name an estimator that i
 from .estimators import MIM
 from .estimators.model_files import LOCAL_PARAMETERS, MissingCodeError, read_model
 from .estimators.parameters import as_extractor, as_refiner
+from .runtime.cache import AUTO
 from .runtime.files import PathLike
 
 _CODE_PARAMETERS = ("features", "segmenter", "metrics")
@@ -57,7 +58,7 @@ def load(path: PathLike, **settings: Any) -> MIM:
             )
         return found
 
-    local = {name: settings[name] for name in LOCAL_PARAMETERS if name in settings}
+    local = {"cache_dir": AUTO} | {k: v for k, v in settings.items() if k in LOCAL_PARAMETERS}
     model = read_model(path, own_code, local)
     if not isinstance(model, MIM) or {"pipeline_", "predictor_"} - vars(model).keys():
         raise ValueError(f"{path} is damaged: it does not describe a model.")

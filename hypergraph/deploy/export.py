@@ -19,7 +19,7 @@ from hypergraph.training.run import Run
 from mimseg.io import Guard
 from mimseg.runtime.extras import require
 from mimseg.runtime.files import PathLike
-from mimseg.runtime.networks import IMAGENET_MEAN, IMAGENET_STD
+from mimseg.runtime.networks import IMAGENET_MEAN, IMAGENET_STD, onnx_runtime
 
 FORMAT = 1
 
@@ -127,6 +127,7 @@ def export(
     {}
     """
     onnx = require("onnx", "onnx")
+    onnx_runtime()  # turns its telemetry off before the exporter can start it
     require("onnxscript", "onnx")
     run = Run(run.path if isinstance(run, Run) else run, "cpu")
     if Path(out).suffix.lower() != ".onnx":
@@ -141,7 +142,7 @@ def export(
     if chosen.inputs == (FEATURES,):
         inputs = run.inputs(run.graph, "float32")
         seen = inputs.token_input()
-        network = nn.Sequential(_Tokens(inputs.backbone.module.cpu(), seen), network)
+        network = nn.Sequential(_Tokens(inputs.backbone.torch_module(), seen), network)
     images = calibration_images(int8) if int8 else []
     report: dict[str, float] = {}
     with _quiet():

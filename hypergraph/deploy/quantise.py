@@ -14,6 +14,7 @@ from hypergraph.data.frames import Frames
 from hypergraph.nodes.kinds import Array, Classes, Kind, Scalar
 from mimseg.runtime.extras import require
 from mimseg.runtime.files import PathLike
+from mimseg.runtime.networks import onnx_runtime
 
 CALIBRATION_FRAMES = 32
 
@@ -61,7 +62,7 @@ def compare_models(
     original: Any, quantised: Any, images: Sequence[Array], kind: Kind
 ) -> dict[str, float]:
     """Return the `speedup` of the quantised model, and its `agreement` with the original."""
-    runtime, answers, seconds = require("onnxruntime", "onnx"), [], []
+    runtime, answers, seconds = onnx_runtime(), [], []
     for model in (original, quantised):
         session = runtime.InferenceSession(
             model.SerializeToString(), providers=["CPUExecutionProvider"]

@@ -41,7 +41,7 @@ def declare(frames: Frames, settings: Settings, expert: Expert | None = None) ->
     graph = Graph.complete(
         {node: _kind(node, frames, first, expert) for node in chosen},
         {layer: frames.supplied(first, layer).shape[2] for layer in meta.inputs},
-        backbone(settings).module.config.hidden_size if settings.features else 0,
+        backbone(settings).architecture.n_channels if settings.features else 0,
     )
     return graph.keep(settings.edges) if settings.edges else graph
 

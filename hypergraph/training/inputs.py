@@ -65,7 +65,7 @@ class Inputs:
     def token_input(self) -> tuple[int, int]:
         """Return the height and width at which DINOv2 sees every frame."""
         rows, columns = self.backbone.grid(self.size[::-1])
-        patch = self.backbone.module.config.patch_size
+        patch = self.backbone.architecture.patch_size
         return rows * patch, columns * patch
 
     def _layers(self, frames: Frames | None, frame: Frame) -> dict[str, Array]:

@@ -49,6 +49,13 @@ Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler t
 Backbone = Annotated[
     str | None, Option(help="Where the model's DINOv2 weights are now, if they have moved.")
 ]
+CacheDir = Annotated[
+    str,
+    Option(
+        metavar="FOLDER",
+        help="Where to keep slow results for next time. 'auto' is your user's cache; or 'off'.",
+    ),
+]
 Refine = Annotated[
     str | None,
     Option(
@@ -159,11 +166,13 @@ def refinement(refine: str) -> bool | str:
     raise ValueError(f"--refine must be yes, no, sam or the folder of a SAM 2 model: {refine!r}")
 
 
-def load_model(path: Path, backbone: str | None, refine: str | None, jobs: int, quiet: bool) -> Any:
+def load_model(
+    path: Path, backbone: str | None, refine: str | None, cache_dir: str, jobs: int, quiet: bool
+) -> Any:
     """Load a model, to be run with this command's settings."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: the model file comes first, then the photos")
     settings: dict[str, Any] = {"features": backbone} if backbone else {}
     if refine is not None:
         settings["refine"] = refinement(refine)
-    return mimseg.load(path, n_jobs=jobs, verbose=not quiet, **settings)
+    return mimseg.load(path, cache_dir=cache_dir, n_jobs=jobs, verbose=not quiet, **settings)

@@ -27,7 +27,7 @@ def benchmark(
     study: Annotated[
         list[Study] | None, Option(help="What to measure; gmim by default. May be repeated.")
     ] = None,
-    features: Annotated[str, Option(help="classical, dinov2, or another DINOv2.")] = "classical",
+    features: Annotated[str, Option(help="As for 'mimseg fit'.")] = "auto",
     refine: Annotated[str, Option(help="How to refine outlines: yes, no or sam.")] = "yes",
     seeds: Annotated[int, Option(min=1, help="How many fits each row is the mean of.")] = 3,
     validation: Annotated[
@@ -54,7 +54,7 @@ def benchmark(
     candidates: Annotated[int, Option(min=2, help="Values of alpha in the alpha study.")] = 32,
     plot: Annotated[Path | None, Option(help="A PNG of the alpha study's candidates.")] = None,
     overwrite: shared.Overwrite = False,
-    cache_dir: Annotated[Path | None, Option(help="Where to keep DINOv2's features.")] = None,
+    cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     as_json: Annotated[bool, Option("--json", help="Print each row as a line of JSON.")] = False,
     quiet: shared.Quiet = False,

@@ -22,6 +22,7 @@ def evaluate(
     ] = False,
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
+    cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
@@ -31,7 +32,11 @@ def evaluate(
     """Score a model, or predicted masks, on the photos that have true masks."""
     if use_tags and model.is_dir():
         raise ValueError("--use-tags needs a model, not masks that are already predicted")
-    fitted = None if model.is_dir() else shared.load_model(model, backbone, refine, jobs, quiet)
+    fitted = (
+        None
+        if model.is_dir()
+        else shared.load_model(model, backbone, refine, cache_dir, jobs, quiet)
+    )
     data = shared.load_folder(photos, reading, jobs)
     if data.masks is None:
         raise ValueError(f"{photos} has no true masks or polygons: give them with --annotations")

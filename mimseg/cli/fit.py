@@ -42,8 +42,12 @@ def fit(
     ] = None,
     overwrite: shared.Overwrite = False,
     features: Annotated[
-        str, _model_option("'classical', or 'dinov2', which is far more accurate and needs torch.")
-    ] = "classical",
+        str,
+        _model_option(
+            "'dinov2', or the name or folder of another DINOv2 model; or 'classical', which needs "
+            "no download and is far less accurate. 'auto' is dinov2, except with --preset paper."
+        ),
+    ] = "auto",
     method: Annotated[
         Method,
         _model_option("gmim tunes the energy's weights; mim is quicker, and uses fixed ones."),
@@ -66,9 +70,7 @@ def fit(
         bool, _model_option("Learn from tags alone; ignore masks, boxes and points.", "--tags-only")
     ] = False,
     max_seconds: Annotated[float | None, _model_option("A time limit for gmim's search.")] = None,
-    cache_dir: Annotated[
-        Path | None, _model_option("A folder to cache features in, for later fits.")
-    ] = None,
+    cache_dir: shared.CacheDir = "auto",
     seed: Annotated[int, _model_option("The same seed gives the same masks.")] = 0,
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,

@@ -20,6 +20,7 @@ def report(
     overwrite: shared.Overwrite = False,
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
+    cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
@@ -29,7 +30,7 @@ def report(
     """Write an HTML page with a model's results on a folder, and advice on what to do next."""
     from ..io.text import NoTagsError
 
-    fitted = shared.load_model(model, backbone, refine, jobs, quiet)
+    fitted = shared.load_model(model, backbone, refine, cache_dir, jobs, quiet)
     try:
         data = shared.load_folder(photos, reading, jobs)
     except NoTagsError:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..learning import ExpectedAgreement, Problem, Trace, search, split
 from ..learning.ucb import STRATEGIES
+from ..runtime.cache import named_folder
 from ..runtime.checks import check_choice, check_number
 from ..runtime.progress_bars import progress
 from . import parameters
@@ -89,7 +90,7 @@ class GMIM(MIM, kind="gmim"):
                 problem, score = max(pairs, key=lambda pair: pair[1](alpha))
             if self.alpha is None:
                 trace = search(
-                    score.cached_in(self.cache_dir),
+                    score.cached_in(named_folder(self.cache_dir)),
                     len(alpha) - 1,
                     n_candidates,
                     strategy=self.strategy,

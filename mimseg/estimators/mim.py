@@ -14,9 +14,9 @@ from ..appearance import Term
 from ..features import Corpus, Extractor, Metric
 from ..io import load_photos
 from ..learning import Predictor, Preset, Problem, Reference, learn
-from ..learning.diagnosis import forgotten_tags, unexplained_share
+from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
 from ..results import Refiner, defer, paint
-from ..runtime.cache import Folder
+from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
 from ..runtime.threads import serial_blas
 from ..supervision import Supervision, constrain, needs_background, unlearnable
@@ -35,10 +35,11 @@ class MIM(FittedModel, kind="mim"):
 
     Parameters
     ----------
-    features : str, path, callable, Backbone or Extractor, default "classical"
-        "classical" needs no download. "dinov2" is far more accurate on real photos. It may also be
-        the name or folder of another DINOv2 model, a function from an (H, W, 3) uint8 photo to a
-        (rows, columns, channels) map, or a stage from `mimseg.features`.
+    features : str, path, callable, Backbone or Extractor, default "auto"
+        "auto" is "dinov2", a pretrained network that is downloaded on first use; or "classical"
+        with ``preset="paper"``. "classical" needs no download, and is quicker but far less accurate
+        on real photos. It may also be the name or folder of another DINOv2 model, a function from
+        an (H, W, 3) uint8 photo to a (rows, columns, channels) map, or a `mimseg.features` stage.
     preset : Preset, "paper" or None, default None
         The finer settings. None picks those that suit the features and the background. "paper" is
         the published method: a hashing forest, naive Bayes, a random start and hard labels.
@@ -85,8 +86,10 @@ class MIM(FittedModel, kind="mim"):
     block_images : int, default 4000
         A larger collection is labelled in blocks of this many photos, which can run side by side.
         Lower it to keep a cluster's workers busy.
-    cache_dir : path, optional
-        Where to keep the results of slow stages, so that a later or resumed fit need not redo them.
+    cache_dir : path, "auto" or None, default "auto"
+        "auto" keeps what the networks make of each photo in the user's cache folder, which has a
+        size limit. A folder that you name keeps the results of every slow stage, so that a killed
+        fit resumes. None keeps nothing of the photos.
     n_jobs : int or None, default -1
         The number of threads; -1 uses every core. It does not affect the result.
     random_state : int, RandomState or None, default None
@@ -127,7 +130,7 @@ class MIM(FittedModel, kind="mim"):
     ((48, 64), ['balloon', 'boat', 'grass'])
     """
 
-    features: Any = "classical"
+    features: Any = "auto"
     _: KW_ONLY
     preset: Preset | str | None = None
     appearance: Any = None
@@ -146,7 +149,7 @@ class MIM(FittedModel, kind="mim"):
     max_side: int = 384
     solver: str = "native"
     block_images: int = 4000
-    cache_dir: Folder = None
+    cache_dir: Folder = AUTO
     n_jobs: int | None = -1
     random_state: int | np.random.RandomState | None = None
     verbose: bool = True
@@ -189,7 +192,8 @@ class MIM(FittedModel, kind="mim"):
         self
         """
         chosen, n_jobs = self._checked_parameters(), self.n_jobs
-        extractor = parameters.as_extractor(self.features, n_jobs, self.cache_dir)
+        features = parameters.chosen_features(self.features, self.preset)
+        extractor = parameters.as_extractor(features, n_jobs, self.cache_dir)
         refiner = parameters.as_refiner(self.refine)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
@@ -215,6 +219,8 @@ class MIM(FittedModel, kind="mim"):
             solver=self.solver,
             block_images=self.block_images,
         )
+        if features == "classical" and (message := weak_features(problem)):
+            warnings.warn(message, stacklevel=3)
         problem, alpha, selection = self.select(problem, alpha, rng)
 
         # Alternate between appearance and labels, then keep what prediction needs.

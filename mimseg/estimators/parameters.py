@@ -62,6 +62,13 @@ def check(given: dict[str, Any]) -> None:
     as_preset(given, pretrained=False, background=False)
 
 
+def chosen_features(features: Any, preset: Any) -> Any:
+    """Return the parameter `features`, with "auto" replaced by the name that it stands for."""
+    if isinstance(features, str) and features == "auto":
+        return "classical" if preset == "paper" else "dinov2"
+    return features
+
+
 def as_extractor(features: Any, n_jobs: int | None = -1, cache_dir: Folder = None) -> Extractor:
     """Return the extractor, not yet fitted, that the parameter `features` stands for."""
     match features:
@@ -70,9 +77,9 @@ def as_extractor(features: Any, n_jobs: int | None = -1, cache_dir: Folder = Non
         case "classical":
             return ClassicalFeatures()
         case str() | os.PathLike():
-            return MapFeatures(named_backbone(features, n_jobs), cache_dir)
+            return MapFeatures(named_backbone(features, n_jobs), cache_dir, n_jobs=n_jobs)
         case _ if callable(features):
-            return MapFeatures(features, cache_dir)
+            return MapFeatures(features, cache_dir, n_jobs=n_jobs)
     raise ValueError(
         "features must be a name, a folder, a function from a photo to a map, or a Backbone or "
         f"Extractor of mimseg.features; not {features!r}."

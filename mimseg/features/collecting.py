@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runtime.cache import Arrays, Folder
+from ..runtime.cache import Arrays, Folder, named_folder
 from ..runtime.ragged import starts
 from ..runtime.threads import blocks, thread_map
 from ..superpixels.packing import PackedRuns
@@ -77,7 +77,7 @@ class Collector:
 
     def __init__(self, n_photos: int, folder: Folder, n_jobs: int | None) -> None:
         self._n_photos, self._n_jobs = n_photos, n_jobs
-        self._folder = None if folder is None else Path(folder)
+        self._folder = named_folder(folder)
         self._chunks: list[Arrays] = []
         self._large = dict.fromkeys(("descriptors", "whole"), np.empty((0, 0), np.float32))
         self._filled = dict.fromkeys(self._large, 0)

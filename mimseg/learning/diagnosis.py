@@ -1,21 +1,28 @@
 """What the photos themselves say about their tags: an unnamed background, and forgotten tags."""
 
+from typing import cast
+
 import numpy as np
 
 from ..appearance import TagPrior
 from ..appearance.linear import Linear
+from ..appearance.terms import PriorTerm
 from ..features import Corpus
 from ..features.projection import Projection
 from ..graph import nearest_in_other_images
 from ..runtime.threads import serial_blas
 from ..supervision import Supervision
 from ..supervision.background import SAMPLED_PHOTOS
+from .problem import Problem
 
 _SAMPLED_ROWS = 6000
 _COMPONENTS, _BASIS_ROWS = 48, 2000
 _N_MATCHES = 6
 _MOST, _USEFUL_CHANCE = 2 / 3, 0.05
 _LEAST_CHANCE = 0.02  # if a tag is on every photo, it explains everything, and the share is 0
+# Classical features that suit a collection explain about this share of its tags' entropy, or half
+# of it with so many photos. MSRC-21 reaches 0.61 with 276; PASCAL VOC, 0.22 with 553.
+_GOOD_SHARE, _HALF_AT_PHOTOS, _FEWEST_PHOTOS = 0.45, 60, 20
 
 
 def unexplained_share(
@@ -82,3 +89,25 @@ def forgotten_tags(
     known = given.complete & (given.tags.any(axis=1) | background)
     _, held_out = TagPrior.fit(corpus.image_descriptors, given.tags, known, rng, n_jobs)
     return held_out > 0.5
+
+
+def weak_features(problem: Problem) -> str | None:
+    """Return advice if classical features predict little of the tags of held-out photos."""
+    known = problem.constraints.complete
+    held_out = cast(PriorTerm, problem.unary.terms["prior"]).held_out
+    tags = problem.constraints.tags[known]
+    varies = tags.any(axis=0) & ~tags.all(axis=0)
+    if held_out is None or len(tags) < _FEWEST_PHOTOS or not varies.any():
+        return None
+    surprise, by_chance = (
+        -np.log(np.where(tags, likely, 1 - likely)[:, varies] + 1e-6).mean()
+        for likely in (held_out[known], tags.mean(axis=0))
+    )
+    share = max(1 - surprise / by_chance, 0)
+    if share >= _GOOD_SHARE * len(tags) / (len(tags) + _HALF_AT_PHOTOS):
+        return None
+    return (
+        f"Classical features learned little: they explain {share:.0%} of the variation in the tags "
+        'of held-out photos, so expect poor masks. features="dinov2" (--features dinov2) is far '
+        "more accurate on real photos."
+    )

@@ -1,7 +1,8 @@
-"""Results of slow stages on disk, so that a fit that was killed resumes where it stopped."""
+"""Results of slow stages on disk, for a later fit, or one that resumes after it was killed."""
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,20 @@ from safetensors.numpy import save
 from .. import __version__
 from .files import PathLike, atomic_write
 from .stages import NoFingerprintError, digest
+from .user_cache import user_cache
 
 Arrays = dict[str, np.ndarray]
 Folder = PathLike | None
+
+#: As a folder, stands for the user's cache; see `mimseg.runtime.user_cache`.
+AUTO = "auto"
+# What takes long enough, for its size, to be kept without being asked for.
+_AUTOMATIC_STEPS = ("networks", "maps", "outlines")
+
+
+def named_folder(folder: Folder) -> Path | None:
+    """Return the folder that the user named, if any. "off" is another word for None."""
+    return None if folder is None or folder in (AUTO, "off") else Path(folder)
 
 
 def write_arrays(path: PathLike, arrays: Arrays, **header: str) -> None:
@@ -53,7 +65,9 @@ class Entry:
 
     Parameters
     ----------
-    folder : path or None
+    folder : path, "auto" or None
+        "auto" is the user's cache, which keeps only the slowest steps, and whose faults are
+        ignored.
     step : str
         The subfolder.
     inputs : object
@@ -62,22 +76,30 @@ class Entry:
 
     def __init__(self, folder: Folder, step: str, inputs: Any) -> None:
         self.path = None
-        if folder is not None:
-            try:
-                self.path = Path(folder, step, f"{digest(__version__, inputs)}.safetensors")
-            except NoFingerprintError:
-                return
+        self._cache = user_cache() if folder == AUTO and step in _AUTOMATIC_STEPS else None
+        if (root := self._cache.folder if self._cache else named_folder(folder)) is not None:
+            with suppress(NoFingerprintError):
+                self.path = root / step / f"{digest(__version__, inputs)}.safetensors"
 
     def read(self) -> Arrays | None:
         """Return the result, or None if it is missing or damaged."""
-        try:
-            return read_arrays(self.path)[0] if self.path else None
-        except (FileNotFoundError, ValueError):
+        if self.path is None:
             return None
+        try:
+            arrays = read_arrays(self.path)[0]
+        except (OSError, ValueError):
+            return None
+        if self._cache:
+            self._cache.mark_used(self.path)
+        return arrays
 
     def write(self, arrays: Arrays) -> None:
         """Keep the result."""
-        if self.path:
+        if self.path and self._cache:
+            with suppress(OSError):  # a full disk must not stop work that asked for no cache
+                if self._cache.make_room(sum(array.nbytes for array in arrays.values())):
+                    write_arrays(self.path, arrays)
+        elif self.path:
             write_arrays(self.path, arrays)
 
 

@@ -1,10 +1,12 @@
-"""What all pretrained torch networks need: input scaling, a device, a precision, quiet loading.
+"""What pretrained networks need: input scaling, a runtime, a device, a precision, quiet loading.
 
-torch and transformers are extras, so they are imported only when a function is called.
+The runtimes are imported only when a function is called; torch and transformers are extras.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,15 @@ def normalised(photo: np.ndarray) -> np.ndarray:
     """Scale an (H, W, 3) uint8 photo by ImageNet's statistics, to (3, H, W) float32."""
     mean, std = np.array([IMAGENET_MEAN, IMAGENET_STD], np.float32) * 255
     return ((photo - mean) / std).transpose(2, 0, 1)
+
+
+def onnx_runtime() -> ModuleType:
+    """Import ONNX Runtime with its telemetry off; by default it reports its use to Microsoft."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, when the library starts
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # for Windows' tracing, or if it had started already
+    return onnxruntime
 
 
 def has_bfloat16(device_type: str) -> bool:

@@ -44,7 +44,7 @@ def test_numpy_settings_are_saved_and_local_ones_are_not(quick, train, tmp_path,
     model.save(str(tmp_path / "model"))
     loaded = load(str(tmp_path / "model"))
     assert alike(loaded, model) and (loaded.n_rounds, loaded.n_jobs) == (1, MIM().n_jobs)
-    assert loaded.cache_dir is None and bytes(tmp_path) not in (tmp_path / "model").read_bytes()
+    assert loaded.cache_dir == "auto" and bytes(tmp_path) not in (tmp_path / "model").read_bytes()
 
 
 def test_training_masks_are_left_out_of_a_file_that_would_be_too_large(
@@ -191,4 +191,4 @@ def test_a_file_cannot_choose_a_cache_folder(quick, train, tmp_path):
     rewrite(path, path, {"description": np.frombuffer(text, np.uint8)})
     loaded = load(path, features=features)
     assert text.count(b"elsewhere") == 2
-    assert loaded.cache_dir is None and loaded.pipeline_.extractor.cache_dir is None
+    assert loaded.cache_dir == "auto" and loaded.pipeline_.extractor.cache_dir == "auto"

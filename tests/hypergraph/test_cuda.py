@@ -44,9 +44,9 @@ def test_replayed_steps_give_the_weights_of_steps_run_in_turn(rooms, tiny, tmp_p
     assert len(replayed) == 17 and replayed == fit("in turn")
 
 
-def test_batched_tokens_are_those_of_a_cpu(small_dinov2, monkeypatch):
+def test_batched_tokens_are_those_of_a_cpu(small_dinov2):
     images = [render(n, (52, 38) if n % 3 else (30, 60))[0] for n in range(70)]
     there = Dinov2(small_dinov2, size=56)(images)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    for found, wanted in zip(there, Dinov2(small_dinov2, 56, "float32")(images), strict=True):
+    here = Dinov2(small_dinov2, 56, "float32", device="cpu")(images)
+    for found, wanted in zip(there, here, strict=True):
         assert np.linalg.norm(found - wanted) < 0.02 * np.linalg.norm(wanted)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.cache import Entry, Folder
 from ...runtime.stages import LOCAL, digest
-from ...runtime.threads import serial_blas
+from ...runtime.threads import serial_blas, thread_map
 from ..extractor import Description, Distance, Extractor
 from ..projection import Projection, unit
 from ..regions import Regions
@@ -32,8 +32,11 @@ class MapFeatures(Extractor, kind="map_features"):
     ----------
     backbone : Backbone or callable
         A callable takes one (H, W, 3) uint8 photo and returns a (rows, columns, channels) map.
-    cache_dir : path, optional
-        Where to keep a backbone's maps, under a hash of the photo and the backbone.
+    cache_dir : path, "auto" or None, default None
+        Where to keep a backbone's maps, under a hash of the photo and the backbone. "auto" is the
+        user's cache folder.
+    n_jobs : int or None, default -1
+        The number of threads that read and write the cache; -1 uses every core.
 
     Examples
     --------
@@ -49,6 +52,7 @@ class MapFeatures(Extractor, kind="map_features"):
     cache_dir: Folder = field(default=None, metadata=LOCAL)
     projection: Projection | None = field(default=None, repr=False)
     weights_hash: str | None = field(default=None, repr=False)
+    n_jobs: int | None = field(default=-1, repr=False, compare=False, kw_only=True, metadata=LOCAL)
     # The maps that `fit` computed, by a hash of their photo, so that `inputs` need not do it again.
     _sampled: dict[str, np.ndarray] = field(default_factory=dict, repr=False, metadata=LOCAL)
 
@@ -121,18 +125,26 @@ class MapFeatures(Extractor, kind="map_features"):
 
     def _maps(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Take each map from the sample or the cache, and compute the rest in one batch."""
-        network, maps = self._network, {}
-        entries = [Entry(self.cache_dir, "maps", (network, photo)) for photo in photos]
-        for i, photo in enumerate(photos):
+        network = self._network
+
+        def look_up(photo: np.ndarray) -> tuple[Entry, np.ndarray | None]:
+            entry = Entry(self.cache_dir, "maps", (network, photo))
             if self._sampled and (grid := self._sampled.pop(digest(photo), None)) is not None:
-                maps[i] = grid
-            elif found := entries[i].read():
-                maps[i] = found["map"]
-        missing = [i for i in range(len(photos)) if i not in maps]
-        for i, grid in zip(missing, network([photos[i] for i in missing]), strict=True):
-            maps[i] = _checked(np.asarray(grid, network.map_dtype))
-            entries[i].write({"map": maps[i]})
-        return [maps[i] for i in range(len(photos))]
+                return entry, grid
+            return entry, (entry.read() or {}).get("map")
+
+        def keep(i: int) -> np.ndarray:
+            entry, grid = found[i]
+            if grid is None:
+                grid = _checked(np.asarray(computed[i], network.map_dtype))
+                entry.write({"map": grid})
+            return grid
+
+        _ = network.weights_hash  # load the network before several threads ask for it
+        found = thread_map(look_up, photos, self.n_jobs)
+        missing = [i for i, (_, grid) in enumerate(found) if grid is None]
+        computed = dict(zip(missing, network([photos[i] for i in missing]), strict=True))
+        return thread_map(keep, range(len(photos)), self.n_jobs)
 
 
 def _checked(grid: np.ndarray) -> np.ndarray:
