@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..io import BACKGROUND, LazySequence, load_photos, name_key
 from ..learning import Predictor, Preset
+from ..metrics import evaluate
 from ..results import Segmentations, TrainingGraph, defer, paint
 from ..runtime.cache import Folder
 from ..runtime.clusters import share, spread
@@ -21,6 +22,7 @@ from ..runtime.threads import blocks
 from ..supervision.tag_tables import read_tags
 from .model_files import LOCAL_PARAMETERS, write_model
 from .pipeline import Pipeline, check_superpixels
+from .scoring import tag_score
 
 _PREDICTED_AT_ONCE = 128
 # The key in a model file of each fitted attribute that is saved.
@@ -119,6 +121,37 @@ class FittedModel(BaseEstimator, Stage):
         results = Segmentations.join(parts) if parts else Segmentations.empty(len(self.classes_))
         return defer(refiner, results, photos, self.cache_dir, self.n_jobs)
 
+    def score(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        masks: Sequence[np.ndarray | None] | None = None,
+        classes: Sequence[str] | None = None,
+    ) -> float:
+        """Segment new photos without their tags, and score the masks from 0 to 1.
+
+        It is what ``cross_val_score`` and ``GridSearchCV`` maximise. From tags alone it is the mean
+        F-score of the tagged classes. A class's precision is the share of its predicted area that
+        lies in photos with its tag, and its recall is the share of those photos where it is found.
+        That tells whether the right things are found, but not whether their outlines are right.
+
+        Parameters
+        ----------
+        images : sequence of paths or (H, W, 3) arrays
+        tags : sequence, optional
+            As for `segment`. Photos whose tags are unknown do not count.
+        masks : sequence of (H, W) integer arrays or None, optional
+            True masks. With these, the score is their mean IoU.
+        classes : sequence of str, optional
+            The names that `masks` index, or of the columns of `tags`. By default `classes_`.
+        """
+        results, own = self.segment(images), self.classes_.tolist()
+        if masks is not None:
+            return evaluate(results.masks, masks, own, classes, n_jobs=self.n_jobs).mean_iou
+        columns = self._columns(tags) if classes is None else classes
+        return tag_score(results, own, read_tags(tags, len(results), columns))
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file, which `mimseg.load` reads.
 
@@ -202,14 +235,18 @@ class FittedModel(BaseEstimator, Stage):
             raise NotSavedError(why_absent)
         return vars(self)[name]
 
+    def _columns(self, tags: Any) -> list[str]:
+        """Return the classes of a table of tags, which may lack the background as in `fit`."""
+        columns = self.classes_.tolist()
+        if self.background_ and getattr(tags, "shape", ())[1:] == (len(columns) - 1,):
+            return [name for name in columns if name_key(name) != BACKGROUND]
+        return columns
+
     def _possible_classes(self, tags: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the classes that each new photo may contain, and whether its tags say so."""
         index = {name_key(name): k for k, name in enumerate(self.classes_)}
-        columns = self.classes_.tolist()
-        if self.background_ and getattr(tags, "shape", ())[1:] == (len(columns) - 1,):
-            del columns[index[BACKGROUND]]  # a table like the one that was fitted
         possible = np.zeros((n_images, len(index)), bool)
-        for i, names in enumerate(read_tags(tags, n_images, columns)):
+        for i, names in enumerate(read_tags(tags, n_images, self._columns(tags))):
             for name in names or ():
                 if name_key(name) not in index:
                     raise ValueError(

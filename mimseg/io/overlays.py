@@ -1,8 +1,11 @@
 """Masks painted in their classes' colours, alone or over the photo."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .masks import VOID, palette, resize_mask
+from .tags import is_background
 
 
 def colourise(mask: np.ndarray, colours: np.ndarray | None = None) -> np.ndarray:
@@ -30,7 +33,12 @@ def colourise(mask: np.ndarray, colours: np.ndarray | None = None) -> np.ndarray
 
 
 def overlay(
-    image: np.ndarray, mask: np.ndarray, opacity: float = 0.5, colours: np.ndarray | None = None
+    image: np.ndarray,
+    mask: np.ndarray,
+    opacity: float = 0.5,
+    colours: np.ndarray | None = None,
+    *,
+    classes: Sequence[str | None] = (),
 ) -> np.ndarray:
     """Tint a photo with its mask, and draw the outlines in white. Void keeps the photo's colour.
 
@@ -43,6 +51,8 @@ def overlay(
         From 0, the photo alone, to 1, the colours alone.
     colours : ndarray of shape (C, 3), optional
         As for `colourise`.
+    classes : sequence of str, optional
+        The names that the mask indexes. The one called "background" is left untinted too.
 
     Returns
     -------
@@ -59,7 +69,8 @@ def overlay(
 
     mask = resize_mask(mask, image.shape[:2])
     picture = cv2.addWeighted(image, 1 - opacity, colourise(mask, colours), opacity, 0)
-    np.copyto(picture, image, where=(mask == VOID)[..., None])
+    for value in (VOID, *(k for k, name in enumerate(classes) if is_background(name))):
+        np.copyto(picture, image, where=(mask == value)[..., None])
     picture[1:][mask[1:] != mask[:-1]] = 255
     picture[:, 1:][mask[:, 1:] != mask[:, :-1]] = 255
     return picture

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..io import VOID, load_photos, overlay, palette
 from ..io.masks import resize_mask, values_in
+from ..io.tags import is_background
 from .crops import confidences, extremes, spotlight
 
 if TYPE_CHECKING:
@@ -61,11 +62,12 @@ def masks(
         _draw(axes[0, column], photo, "" if titles is None else titles[column])
         for row, layer in enumerate(layers.values(), 1):
             mask = resize_mask(np.asarray(layer[column]), photo.shape[:2])
-            _draw(axes[row, column], overlay(photo, mask, 0.7))
+            _draw(axes[row, column], overlay(photo, mask, 0.7, classes=classes))
             shown.update(values_in(mask).tolist())
     for row, name in enumerate(["photo", *layers]):
         axes[row, 0].set_ylabel(name)
-    colours, values = palette(len(classes)) / 255, sorted(shown - {VOID})
+    colours = palette(len(classes)) / 255
+    values = [value for value in sorted(shown - {VOID}) if not is_background(classes[value])]
     legend = figure.legend(
         [Patch(color=colours[value]) for value in values],
         [str(classes[value]) for value in values],

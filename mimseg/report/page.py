@@ -225,8 +225,10 @@ def _pictures(
             (small := Image.fromarray(photo)).thumbnail((_THUMBNAIL, _THUMBNAIL))
             mask = resize_mask(mask, small.size[::-1])
             # The tint is a layer of its own: a slider fades it, and it compresses well.
-            tint = plot.overlay(np.zeros((*mask.shape, 3), np.uint8), mask, 1, colours)
+            black = np.zeros((*mask.shape, 3), np.uint8)
+            tint = plot.overlay(black, mask, 1, colours, classes=model.classes_)
             layer = Image.fromarray(tint).convert("P", palette=Image.Palette.ADAPTIVE)
+            layer.info["transparency"] = layer.palette.colors.get((0, 0, 0))  # type: ignore[union-attr]
             photos[i] = {"photo": _uri(small, "jpeg"), "mask": _uri(layer, "png")}
         advance()
 

@@ -1,4 +1,4 @@
-"""Progress bars on stderr."""
+"""Progress bars on stderr, where that is a terminal or a notebook."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +15,8 @@ def progress(description: str, total: int, show: bool = True) -> Iterator[Callab
 
     note_column = TextColumn("{task.fields[note]}", markup=False)
     columns = (*Progress.get_default_columns(), note_column)
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    console = Console(stderr=True)
+    hidden = not (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, redirect_stdout=False, disable=hidden) as bar:
         task = bar.add_task(f"{description:<14}", total=total, note="")
         yield lambda steps=1, note="": bar.update(task, advance=steps, note=note)

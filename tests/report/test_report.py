@@ -97,4 +97,6 @@ def test_overlay():
     picture = plot.overlay(photo, mask, opacity=1)[1]
     assert picture[[0, 7]].tolist() == mimseg.io.palette(2).tolist()
     assert picture[[4, 11], 0].tolist() == [255, 100]
+    picture = plot.overlay(photo, mask, opacity=1, classes=["Background", "cat"])[1]
+    assert picture[[0, 7]].tolist() == [[100] * 3, mimseg.io.palette(2)[1].tolist()]
     assert plot.colourise(mask)[0, -1].tolist() == [0, 0, 0]

@@ -14,7 +14,8 @@ MAX_SIDE = 1600
 
 
 def _write(guard: Guard, path: Path, prediction: Prediction) -> None:
-    picture = overlay(read_photo(prediction.photo, MAX_SIDE)[0], prediction.mask)
+    photo = read_photo(prediction.photo, MAX_SIDE)[0]
+    picture = overlay(photo, prediction.mask, classes=prediction.classes)
     Image.fromarray(picture).save(buffer := io.BytesIO(), "JPEG", quality=90)
     guard.write_bytes(path, buffer.getvalue())
 
