@@ -1,15 +1,22 @@
 """Opening a saved model, of any estimator, and giving it back what a file cannot hold."""
 
+from dataclasses import replace
 from typing import Any
 
 from . import baselines  # noqa: F401  (a file can only name an estimator that is defined)
 from .estimators import MIM
-from .estimators.model_files import LOCAL_PARAMETERS, MissingCodeError, read_model
+from .estimators.model_files import (
+    FUNCTION_PARAMETERS,
+    LOCAL_PARAMETERS,
+    MissingCodeError,
+    read_model,
+)
 from .estimators.parameters import as_extractor, as_refiner
+from .io.bands import check_bands
 from .runtime.cache import AUTO
 from .runtime.files import PathLike
 
-_CODE_PARAMETERS = ("features", "segmenter", "metrics")
+_CODE_PARAMETERS = (*FUNCTION_PARAMETERS, "metrics")
 
 
 def load(path: PathLike, **settings: Any) -> MIM:
@@ -20,9 +27,10 @@ def load(path: PathLike, **settings: Any) -> MIM:
     path : path
     **settings
         `cache_dir`, `n_jobs` and `verbose` are not saved, and can be given here. Functions are not
-        saved either: give your own `features`, `segmenter` or `metrics` again. For a pretrained
-        network, `features` may name another place to find the same weights. `refine` may turn SAM
-        on ("sam", or its folder) or off (True) for new photos, since learning does not use it.
+        saved either: give your own `features`, `segmenter`, `metrics` or `bands` again. For a
+        pretrained network, `features` may name another place to find the same weights. `refine` may
+        turn SAM on ("sam", or its folder) or off (True) for new photos, since learning does not use
+        it. `bands` may say where new pictures have the same bands.
 
     Returns
     -------
@@ -65,6 +73,9 @@ def load(path: PathLike, **settings: Any) -> MIM:
     if "features" in settings:
         source = as_extractor(settings["features"])
         model.pipeline_.extractor = model.pipeline_.extractor.with_weights_of(source)
+    if "bands" in settings:
+        check_bands(settings["bands"])
+        model.pipeline_.reading = replace(model.pipeline_.reading, bands=settings["bands"])
     if "refine" in settings:
         model.pipeline_.refiner = as_refiner(settings["refine"])
         if bool(settings["refine"]) != bool(model.refine):

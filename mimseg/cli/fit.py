@@ -70,6 +70,9 @@ def fit(
         bool, _model_option("Learn from tags alone; ignore masks, boxes and points.", "--tags-only")
     ] = False,
     max_seconds: Annotated[float | None, _model_option("A time limit for gmim's search.")] = None,
+    bands: Annotated[
+        str | None, _model_option("For pictures with more bands: the three to use, such as 8,4,3.")
+    ] = None,
     cache_dir: shared.CacheDir = "auto",
     seed: Annotated[int, _model_option("The same seed gives the same masks.")] = 0,
     jobs: shared.Jobs = -1,
@@ -86,6 +89,7 @@ def fit(
         raise ValueError("--also writes beside the masks: give their folder with --masks-out")
     if max_seconds is not None and method is Method.mim:
         raise ValueError("--max-seconds limits gmim's search; --method mim has no search")
+    chosen_bands = None if bands is None else _band_numbers(bands)
     data = shared.load_folder(photos, reading, jobs)
     guard, exporter = mimseg.io.Guard([*data.files, *filter(None, [coco_ids])], overwrite), None
     guard.reserve(output, "model")
@@ -108,6 +112,7 @@ def fit(
         background="auto" if background is Background.auto else background is Background.yes,
         missing_tags=missing_tags,
         refine=shared.refinement(refine),
+        bands=chosen_bands,
         cache_dir=cache_dir,
         n_jobs=jobs,
         random_state=seed,
@@ -132,6 +137,13 @@ def fit(
         f"Learned {len(classes)} classes from {len(data)} photos in {seconds:.0f} s.",
         *(f"Wrote the {kind} to {path}" for kind, path in written.items() if path),
     )
+
+
+def _band_numbers(text: str) -> tuple[int, ...]:
+    words = text.replace(",", " ").split()
+    if not all(map(str.isdecimal, words)):
+        raise ValueError(f"--bands takes numbers that count from 1, such as 8,4,3; not {text!r}")
+    return tuple(map(int, words))
 
 
 def _describe(data: "Dataset", annotations: dict[str, Any]) -> str:

@@ -102,7 +102,7 @@ class FittedModel(BaseEstimator, Stage):
         check_is_fitted(self)
         if (refiner := self.pipeline_.refiner) is not None:
             refiner.prepare()
-        photos = load_photos(images, self.pipeline_.max_side, self.n_jobs)
+        photos = load_photos(images, self.pipeline_.max_side, self.n_jobs, self.pipeline_.reading)
         check_superpixels(superpixels, photos.sizes)
         possible, known = self._possible_classes(tags, len(photos))
 

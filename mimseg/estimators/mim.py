@@ -13,6 +13,9 @@ from sklearn.utils import check_random_state
 from ..appearance import Term
 from ..features import Corpus, Extractor, Metric
 from ..io import load_photos
+from ..io.bands import Bands
+from ..io.photos import as_sources, fit_reading
+from ..io.reading import Reading
 from ..learning import Predictor, Preset, Problem, Reference, learn
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
 from ..results import Refiner, defer, paint
@@ -81,6 +84,10 @@ class MIM(FittedModel, kind="mim"):
     max_side : int, default 384
         Larger photos are worked on at this size, and masks come back at full size. Raise it for
         fine detail; time grows with its square.
+    bands : sequence of int or callable, optional
+        For pictures with more than red, green and blue: the three bands to use as those, counted
+        from 1, as in ``(8, 4, 3)``. Or a function from (h, w, B) values to one or three numbers for
+        each pixel, which must treat every pixel alike and on its own.
     solver : {"native", "pygco"}, default "native"
         The graph-cut solver. "pygco" needs the extra of that name.
     block_images : int, default 4000
@@ -147,6 +154,7 @@ class MIM(FittedModel, kind="mim"):
     per_image: int | None = None
     refine: Any = True
     max_side: int = 384
+    bands: Bands = None
     solver: str = "native"
     block_images: int = 4000
     cache_dir: Folder = AUTO
@@ -198,10 +206,11 @@ class MIM(FittedModel, kind="mim"):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
         # Read the photos and their annotations, and describe every superpixel.
-        photos = load_photos(images, self.max_side, n_jobs)
+        reading = fit_reading(Reading(self.bands), sources := as_sources(images))
+        photos = load_photos(sources, self.max_side, n_jobs, reading)
         check_superpixels(superpixels, photos.sizes)
         given = Supervision.read(photos.sizes, tags, masks, classes, boxes, points, n_jobs)
-        pipeline = _pipeline(self, extractor.fit(photos, rng, n_jobs), refiner)
+        pipeline = _pipeline(self, extractor.fit(photos, rng, n_jobs), refiner, reading)
         n_metrics = len(pipeline.extractor.distances) + len(self.metrics)
         alpha = parameters.as_alpha(self.alpha, n_metrics)
         corpus = pipeline.describe(photos, superpixels, n_jobs, self.cache_dir, self.verbose)
@@ -266,7 +275,9 @@ class MIM(FittedModel, kind="mim"):
         return given
 
 
-def _pipeline(model: MIM, extractor: Extractor, refiner: Refiner | None) -> Pipeline:
+def _pipeline(
+    model: MIM, extractor: Extractor, refiner: Refiner | None, reading: Reading
+) -> Pipeline:
     return Pipeline(
         extractor=extractor,
         segmenter=model.segmenter,
@@ -276,6 +287,7 @@ def _pipeline(model: MIM, extractor: Extractor, refiner: Refiner | None) -> Pipe
         max_side=model.max_side,
         refinement=extractor.refinement if model.refine else (),
         refiner=refiner,
+        reading=reading,
     )
 
 

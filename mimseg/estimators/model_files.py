@@ -35,6 +35,8 @@ FORMAT = 3
 MAX_BYTES = 98_000_000
 #: Parameters that belong to one machine. A file must not decide where its reader writes.
 LOCAL_PARAMETERS = ("cache_dir", "n_jobs", "verbose")
+#: Parameters that may be a user's function, which a file cannot hold.
+FUNCTION_PARAMETERS = ("features", "segmenter", "bands")
 
 
 class MissingCodeError(ValueError):
@@ -155,7 +157,7 @@ class _Writer:
 def _own_code(parameters: dict[str, Any]) -> dict[int, list[str]]:
     """Return, by its identity, the parameter and name of each object that may be left out."""
     code = {id(metric): ["metrics", metric.name] for metric in parameters["metrics"]}
-    named = [(p, parameters[p]) for p in ("features", "segmenter") if callable(parameters[p])]
+    named = [(p, parameters[p]) for p in FUNCTION_PARAMETERS if callable(parameters[p])]
     if isinstance(parameters["appearance"], list | tuple):  # those that lost are not needed again
         named += [("appearance", choice) for choice in parameters["appearance"]]
     return code | {id(v): [p, getattr(v, "__name__", type(v).__name__)] for p, v in named}

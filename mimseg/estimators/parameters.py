@@ -20,6 +20,7 @@ from ..features.extraction import MAX_SUPERPIXELS
 from ..features.pretrained import named_backbone
 from ..graph.potentials import MAX_NEIGHBOURS
 from ..inference.expansion import SOLVERS
+from ..io.bands import check_bands
 from ..learning import Preset
 from ..results import Refiner, Sam
 from ..runtime.cache import Folder
@@ -48,6 +49,7 @@ def check(given: dict[str, Any]) -> None:
     check_choice("background", given["background"], ("auto", True, False))
     check_choice("missing_tags", given["missing_tags"], (True, False))
     check_choice("solver", given["solver"], SOLVERS)
+    check_bands(given["bands"])
     for name, (kind, low, high) in _NUMBERS.items():
         if given[name] is not None or name in _REQUIRED:
             check_number(name, given[name], kind, low, high)

@@ -1,11 +1,12 @@
 """The settings that fitting and prediction share, for the way from photos to a corpus."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..features import Corpus, Extractor, Metric, describe
+from ..io.reading import Reading
 from ..results import Refiner
 from ..runtime.cache import Folder
 from ..runtime.stages import Stage
@@ -30,6 +31,8 @@ class Pipeline(Stage, kind="pipeline"):
         The steps of `mimseg.superpixels.refine`; empty for none.
     refiner : Refiner or None
         A slow refinement that follows those, when a result is read.
+    reading : Reading
+        The bands of a picture that become the photo, and its intensity scale.
     """
 
     extractor: Extractor
@@ -40,6 +43,7 @@ class Pipeline(Stage, kind="pipeline"):
     max_side: int
     refinement: tuple[int, ...]
     refiner: Refiner | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def describe(
         self,

@@ -1,12 +1,14 @@
 """Pictures of any common kind, as upright 8-bit RGB."""
 
 import io
+import logging
 import os
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +18,18 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..runtime.extras import require
 from ..runtime.files import PathLike
-from .deep_colour import check_pages, decode_tiff, decode_with_opencv, has_deep_colour
+from .bands import Raster
+from .deep_colour import (
+    NO_DATA_TAG,
+    decode_tiff,
+    decode_with_opencv,
+    has_deep_colour,
+    open_tiff,
+    stores_intensities,
+)
 from .lazy import LazySequence
 from .limits import MAX_PIXELS, check_size
+from .reading import Reading
 from .tones import to_bytes, to_srgb
 
 # A file, or the contents of one that an annotation embeds.
@@ -35,9 +46,22 @@ _TURNS = {
 }
 # Pillow would otherwise try every format it knows, and hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF", "HEIF")
-# What Pillow's decoders raise for a damaged file.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, zlib.error)
+# What Pillow's and tifffile's decoders raise for a damaged file.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    RuntimeError,
+    struct.error,
+    zlib.error,
+)
 _PNG_TAIL = 1 << 16
+_RASTER = "mimseg.raster"  # the key in a Pillow image's info for the numbers that it was made from
+
+# Pillow logs an error for each TIFF of many bands, which tifffile then reads.
+logging.getLogger("PIL.TiffImagePlugin").addFilter(lambda log: "More samples" not in log.msg)
 
 
 class ImageFiles(LazySequence[np.ndarray]):
@@ -121,13 +145,20 @@ def turn(image: Image.Image, exif_orientation: int) -> Image.Image:
 @contextmanager
 def open_image(path: Source) -> Iterator[Image.Image]:
     """Open a picture, refusing one that is too large. Any error in the block names the file."""
+    with named_errors(path), _open(path) as image:
+        check_size(image.height, image.width)
+        if image.format == "TIFF" and image.is_animated:  # type: ignore[attr-defined]
+            with open_tiff(path):
+                pass  # it refuses a stack
+        yield image
+
+
+@contextmanager
+def named_errors(path: Source) -> Iterator[None]:
+    """Turn whatever a decoder raises in the block into an error that names the file."""
     name = _name(path)
     try:
-        with _open(path) as image:
-            check_size(image.height, image.width)
-            if image.format == "TIFF" and image.is_animated:  # type: ignore[attr-defined]
-                check_pages(path)
-            yield image
+        yield
     except FileNotFoundError:
         raise FileNotFoundError(f"{name}: no such file") from None
     except UnidentifiedImageError:
@@ -138,24 +169,46 @@ def open_image(path: Source) -> Iterator[Image.Image]:
         raise ValueError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def read_reduced(path: Source, max_side: int | None) -> tuple[np.ndarray, tuple[int, int]]:
+def read_reduced(
+    path: Source, max_side: int | None, reading: Reading | None = None
+) -> tuple[np.ndarray, tuple[int, int]]:
     """Return the upright RGB picture at a bounded size, and its full height and width."""
     with open_image(path) as image:
-        deep, kind = has_deep_colour(image), image.format
+        kind = image.format
         if kind in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
             warnings.warn(f"{_name(path)} is an animation: its first frame is used.", stacklevel=2)
-        if deep and kind == "TIFF":
-            return reduce_image(_tiff_as_image(path), max_side)
-        if deep:
-            picture = turn(Image.fromarray(as_rgb(decode_with_opencv(path))), orientation(image))
-            picture.info["icc_profile"] = image.info.get("icc_profile")
-            return reduce_image(picture, max_side)
+        if (raster := raster_of(image, path, reading)) is not None:
+            return reduce_image(reading.image(raster) if reading else _shown(raster), max_side)
         full, exif_orientation = upright_size(image), orientation(image)
         size = _reduced_size(image.size, max_side)
         # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
         draft = image.draft(None, size) if size != image.size else None
         small = _to_rgb(image, size, draft[1] if draft else None)
         return np.array(turn(small, exif_orientation)), full
+
+
+def raster_of(image: Image.Image, path: Source | None, reading: Reading | None) -> Raster | None:
+    """Return the upright numbers of an open picture, unless Pillow's own colours will do."""
+    if _RASTER in image.info:
+        return image.info[_RASTER]
+    chosen = reading is not None and reading.bands is not None
+    if path is not None and image.format == "TIFF":
+        tags, names = image.getexif(), ExifTags.Base
+        deep = np.max(tags.get(names.BitsPerSample, 8)) > 8
+        layout = tags.get(names.PhotometricInterpretation, 1), tags.get(names.Compression, 1)
+        more_bands = tags.get(names.SamplesPerPixel, 1) > len(image.getbands())
+        if (chosen or deep or more_bands or NO_DATA_TAG in tags) and stores_intensities(*layout):
+            return decode_tiff(path)
+    if path is not None and has_deep_colour(image):
+        values = decode_with_opencv(path)
+    elif image.mode == "F" or image.mode.startswith("I"):
+        values = np.asarray(image)
+    elif chosen:
+        values = np.asarray(image if image.mode in ("L", "LA", "RGBA") else image.convert("RGB"))
+    else:
+        return None
+    raster = replace(Raster.of(values), profile=image.info.get("icc_profile"))
+    return raster.turned(orientation(image))
 
 
 def reduce_image(image: Image.Image, max_side: int | None) -> tuple[np.ndarray, tuple[int, int]]:
@@ -187,24 +240,12 @@ def as_rgb(
     >>> as_rgb([[0.0, 1.0]]).tolist()
     [[[0, 0, 0], [255, 255, 255]]]
     """
-    pixels = np.asarray(array)
-    if pixels.ndim == 2:
-        pixels = pixels[..., None]
-    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.dtype.kind not in "buif":
-        raise ValueError(
-            f"expected numbers of shape (H, W) or (H, W, 3), not {pixels.dtype} {np.shape(array)}"
-        )
-    height, width, channels = pixels.shape
+    raster = Raster.of(array)
+    height, width, channels = raster.values.shape
     check_size(height, width)
-    size = _reduced_size((width, height), max_side)
-    if channels in (2, 4):
-        pixels = np.dstack([to_bytes(pixels[..., :-1], scale), to_bytes(pixels[..., -1])])
-    else:
-        pixels = to_bytes(pixels, scale)
-    if channels == 3 and size == (width, height):
-        return np.ascontiguousarray(pixels)
-    image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
-    return np.array(_to_rgb(image, size))
+    if channels == 3 and _reduced_size((width, height), max_side) == (width, height):
+        return np.ascontiguousarray(to_bytes(raster.values, scale))
+    return reduce_image(raster.image(raster.colours(), scale), max_side)[0]
 
 
 def _open(path: Source) -> Image.Image:
@@ -218,14 +259,14 @@ def _open(path: Source) -> Image.Image:
     except UnidentifiedImageError:
         if isinstance(path, bytes) or suffix not in (".tif", ".tiff"):
             raise
-    return _tiff_as_image(path)  # Pillow has no mode for colour in floating point
-
-
-def _tiff_as_image(path: Source) -> Image.Image:
-    pixels, exif_orientation, profile = decode_tiff(path)
-    image = turn(Image.fromarray(as_rgb(pixels)), exif_orientation)
-    image.info["icc_profile"] = profile
+    image = _shown(raster := decode_tiff(path))  # Pillow has no mode for these numbers
+    image.info[_RASTER] = raster
     return image
+
+
+def _shown(raster: Raster) -> Image.Image:
+    """Return what a viewer shows: the first three bands, on the picture's own scale."""
+    return raster.image(raster.colours(), None)
 
 
 def _name(path: Source) -> object:

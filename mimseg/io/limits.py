@@ -11,12 +11,17 @@ MAX_COORDINATE = 200_000
 MAX_OUTLINE = 5_000_000  # pixels along the polygons of one object
 
 
-def check_size(height: int, width: int) -> None:
+def check_size(height: int, width: int, n_bands: int = 1) -> None:
     """Refuse an empty or oversized picture, before any memory is set aside for it."""
     if height < 1 or width < 1:
         raise ValueError(f"{width} x {height} pixels is an empty picture")
     if height * width > MAX_PIXELS:
         raise ValueError(f"{width} x {height} pixels is over the limit of {MAX_PIXELS:,}")
+    if height * width * n_bands > 4 * MAX_PIXELS:
+        raise ValueError(
+            f"{width} x {height} pixels of {n_bands} bands is over the limit of "
+            f"{4 * MAX_PIXELS:,} values"
+        )
 
 
 def check_classes(n_classes: int) -> None:

@@ -2,18 +2,24 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
+from .bands import Raster
 from .files import read_all
-from .images import ImageFiles, as_rgb, read_reduced, reduce_image
+from .images import ImageFiles, as_rgb, open_image, raster_of, read_reduced, reduce_image
 from .lazy import LazySequence
+from .limits import check_size
+from .reading import Reading
 
 MEMORY_BUDGET = 600_000_000
+_SAMPLED_PHOTOS = 64  # enough to learn a collection's intensity scales from
 
 
 class Photos(LazySequence[np.ndarray]):
@@ -23,7 +29,9 @@ class Photos(LazySequence[np.ndarray]):
     between callers and threads, so do not modify them.
     """
 
-    _sizes: np.ndarray
+    def __init__(self, sizes: ArrayLike, read: Callable[[int], np.ndarray]) -> None:
+        self._sizes = np.array(sizes, np.int64).reshape(-1, 2)
+        super().__init__(len(self._sizes), read)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -31,7 +39,12 @@ class Photos(LazySequence[np.ndarray]):
         return self._sizes[self._indices]
 
 
-def load_photos(images: Iterable[Any], max_side: int | None, n_jobs: int | None = -1) -> Photos:
+def load_photos(
+    images: Iterable[Any],
+    max_side: int | None,
+    n_jobs: int | None = -1,
+    reading: Reading | None = None,
+) -> Photos:
     """Read photos at working size, so that unreadable ones are found before the long work.
 
     As many as fit in 600 MB stay in memory. The rest are read again when they are asked for.
@@ -44,6 +57,8 @@ def load_photos(images: Iterable[Any], max_side: int | None, n_jobs: int | None 
         Larger photos are reduced until their longer side is this; none is enlarged.
     n_jobs : int, default -1
         The number of threads; -1 is one for each core.
+    reading : Reading, optional
+        A model's bands and intensity scales. By default, each is read as by `read_image`.
 
     Returns
     -------
@@ -62,14 +77,14 @@ def load_photos(images: Iterable[Any], max_side: int | None, n_jobs: int | None 
     >>> photos[0].shape, photos.sizes.tolist()
     ((48, 64, 3), [[480, 640]])
     """
-    sources = _sources(images)
+    sources = as_sources(images)
     kept: dict[int, np.ndarray] = {}
     lock, room = threading.Lock(), MEMORY_BUDGET
 
     def read_and_keep(i: int) -> tuple[int, ...]:
         nonlocal room
         try:
-            photo, size = read_photo(sources[i], max_side)
+            photo, size = read_photo(sources[i], max_side, reading)
         except ValueError as error:
             named = isinstance(sources[i], str | os.PathLike)
             raise (error if named else ValueError(f"images[{i}]: {error}")) from None
@@ -80,27 +95,58 @@ def load_photos(images: Iterable[Any], max_side: int | None, n_jobs: int | None 
         return size
 
     sizes = read_all(read_and_keep, range(len(sources)), "images", n_jobs)
-    photos = Photos(len(sources), partial(_kept_or_read, kept, sources, max_side))
-    photos._sizes = np.array(sizes, np.int64).reshape(-1, 2)
-    return photos
+    return Photos(sizes, partial(_kept_or_read, kept, sources, max_side, reading))
 
 
-def read_photo(photo: Any, max_side: int | None) -> tuple[np.ndarray, tuple[int, ...]]:
+def read_photo(
+    photo: Any, max_side: int | None, reading: Reading | None = None
+) -> tuple[np.ndarray, tuple[int, ...]]:
     """Read a file, array or Pillow image at a bounded size. Also return its full size."""
     if isinstance(photo, str | bytes | os.PathLike):
-        return read_reduced(photo, max_side)
+        return read_reduced(photo, max_side, reading)
+    if reading and (raster := _raster(photo, reading)) is not None:
+        return reduce_image(reading.image(raster), max_side)
     if isinstance(photo, Image.Image):
         return reduce_image(ImageOps.exif_transpose(photo), max_side)
     return as_rgb(photo, max_side), np.shape(photo)[:2]
 
 
+def fit_reading(reading: Reading, sources: Sequence[Any]) -> Reading:
+    """Learn the intensity scales of a collection from a sample of its photos."""
+
+    def colours() -> Iterator[np.ndarray]:
+        for i in range(0, len(sources), len(sources) // _SAMPLED_PHOTOS + 1):
+            with suppress(ValueError, OSError):  # `load_photos` names every such photo
+                if (raster := _raster(sources[i], reading)) is not None:
+                    yield reading.colours(raster)
+
+    return reading.fit(colours())
+
+
+def _raster(photo: Any, reading: Reading) -> Raster | None:
+    """Return a photo's numbers, unless it is an 8-bit one of which no bands are to be chosen."""
+    if isinstance(photo, str | bytes | os.PathLike):
+        with open_image(photo) as image:
+            return raster_of(image, photo, reading)
+    if isinstance(photo, Image.Image):
+        return raster_of(ImageOps.exif_transpose(photo), None, reading)
+    raster = Raster.of(photo, any_bands=reading.bands is not None)
+    check_size(*raster.values.shape)
+    return None if reading.bands is None and raster.values.dtype == np.uint8 else raster
+
+
 def _kept_or_read(
-    kept: dict[int, np.ndarray], sources: Sequence[Any], max_side: int | None, i: int
+    kept: dict[int, np.ndarray],
+    sources: Sequence[Any],
+    max_side: int | None,
+    reading: Reading | None,
+    i: int,
 ) -> np.ndarray:
-    return kept[i] if i in kept else read_photo(sources[i], max_side)[0]
+    return kept[i] if i in kept else read_photo(sources[i], max_side, reading)[0]
 
 
-def _sources(images: Any) -> Sequence[Any]:
+def as_sources(images: Any) -> Sequence[Any]:
+    """Return the file or array of each photo, in a sequence that can be read more than once."""
     if isinstance(images, ImageFiles):
         return images.paths
     if isinstance(images, str | bytes | os.PathLike):

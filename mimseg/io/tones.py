@@ -11,6 +11,7 @@ from PIL import Image
 
 _OUTLIERS = 0.001  # the share of pixels at each end that cannot change the scale
 _SAMPLE = 1_000_000  # pixels that are enough to find it
+_WHITES = [2**bits - 1 for bits in (1, 8, 10, 11, 12, 13, 14, 16)]
 # What maps and scans store where they have no data.
 _NO_DATA = np.array([-9999, -32768, np.finfo(np.float32).min, np.finfo(np.float64).min])
 
@@ -18,9 +19,9 @@ _NO_DATA = np.array([-9999, -32768, np.finfo(np.float32).min, np.finfo(np.float6
 def intensity_range(pixels: ArrayLike) -> tuple[float, float]:
     """Return the values that become black and white when a picture is reduced to 8 bits.
 
-    White is the top of the first usual range that holds the picture: 1, 255, 4095 or 65535 for
-    integers, and 1 or 255 for floating point. If none fits, it is the picture's own top. Black
-    is 0, unless the picture has negative values. The brightest and darkest thousandth of the
+    White is the top of the first usual range that holds the picture: that of 1, 8, 10 to 14, or 16
+    bits for integers, and 1 or 255 for floating point. If none fits, it is the picture's own top.
+    Black is 0, unless the picture has negative values. The brightest and darkest thousandth of the
     pixels are not counted, so hot pixels do not change the scale. Nor do marks for missing
     data, such as -9999.
 
@@ -46,7 +47,7 @@ def intensity_range(pixels: ArrayLike) -> tuple[float, float]:
     pixels = np.atleast_3d(pixels)
     if pixels.dtype == np.uint8:
         return 0.0, 255.0
-    step = math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / _SAMPLE))
+    step = sample_step(*pixels.shape[:2])
     sample = np.nan_to_num(pixels[::step, ::step].astype(np.float64), posinf=0, neginf=0)
     sample[np.isin(sample, _NO_DATA)] = 0
     # One contiguous plane for each channel, which NumPy reduces far faster.
@@ -59,8 +60,13 @@ def intensity_range(pixels: ArrayLike) -> tuple[float, float]:
     if pixels.dtype.kind == "f":
         white = 1 if high <= 1 else 255 if 32 < high <= 255 else high
     else:
-        white = next((top for top in (1, 255, 4095, 65535) if high <= top), high)
+        white = next((top for top in _WHITES if high <= top), high)
     return float(min(low, 0)), float(white)
+
+
+def sample_step(height: int, width: int) -> int:
+    """Return the distance between the rows and columns that `intensity_range` looks at."""
+    return math.ceil(math.sqrt(height * width / _SAMPLE))
 
 
 def to_bytes(pixels: np.ndarray, scale: tuple[float, float] | None = None) -> np.ndarray:
