@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import accuracy_score, jaccard_score, recall_score
 
-from mimseg.io import VOID
-from mimseg.metrics import boundary_counts, confusion, evaluate
+from mimseg.io import VOID, Instance, export
+from mimseg.metrics import boundary_counts, confusion, evaluate, evaluate_instances
 
 
 def masks(low):
@@ -78,3 +80,40 @@ def test_boundary_matches_a_naive_twin(pair, tolerance):
 )
 def test_boundary_f_sees_through_a_void_band(edge, gap, expected):
     assert evaluate([halves(edge)], [halves(200, gap)], "ab", boundary=True).boundary_f == expected
+
+
+def random_objects(rng, n):
+    objects = []
+    for _ in range(n):
+        mask = np.zeros((12, 12), bool)
+        (top, left), (height, width) = rng.integers(0, 5, 2), rng.integers(4, 8, 2)
+        mask[top : top + height, left : left + width] = True
+        objects.append(Instance.of(rng.choice(["cat", "dog"]), mask, rng.random()))
+    return objects
+
+
+@pytest.mark.parametrize("iou", [0.3, 0.5])
+def test_average_precision_is_that_of_pycocotools(tmp_path, iou):
+    rng, names = np.random.default_rng(0), [f"{i}.jpg" for i in range(30)]
+    found, truth = ([random_objects(rng, rng.integers(5)) for _ in names] for _ in range(2))
+    for folder, objects in (("found", found), ("truth", truth)):
+        masks, options = np.zeros((30, 12, 12), int), {"formats": ["coco"], "instances": objects}
+        export(tmp_path / folder, names, masks, ["cat", "dog"], **options)
+    coco = COCO(tmp_path / "truth/coco.json")
+    peer = COCOeval(coco, coco.loadRes(str(tmp_path / "found/coco_results.json")), "segm")
+    peer.params.iouThrs = np.array([iou])
+    peer.evaluate()
+    peer.accumulate()
+    expected = peer.eval["precision"][0, :, :, 0, -1].mean(axis=0)
+    scores = evaluate_instances([*found, found[0]], [*truth, None], iou=iou)
+    np.testing.assert_allclose(list(scores.by_class.values()), expected)
+    assert 0 < scores.n_matched < scores.n_true == sum(map(len, truth))
+
+
+def test_objects_that_cannot_be_scored_are_refused():
+    cat = Instance.of("cat", np.ones((2, 2)))
+    assert evaluate_instances([[]], [[cat]]).average_precision == 0
+    with pytest.raises(ValueError, match="no true objects"):
+        evaluate_instances([[cat]], [[]])
+    with pytest.raises(ValueError, match="shapes"):
+        evaluate_instances([[cat]], [[Instance.of("cat", np.ones((3, 2)))]])
