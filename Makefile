@@ -20,6 +20,7 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[all]'
 	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable > $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraints $(LOWEST)/lowest.txt --group test
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --no-deps --group other-tools
 	$(LOWEST)/bin/pytest
 
 lint: $(VENV)/.complete
@@ -39,4 +40,5 @@ $(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
 $(VENV)/.complete: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install 'pip>=25.1'
 	$(BIN)/python -m pip install --editable '.[all]' --group test --group lint
+	$(BIN)/python -m pip install --no-deps --group other-tools
 	touch $(VENV)/.built $@

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ..io import Guard, ImageFiles
-from ..io.formats.voc import VOC_CLASSES, VOC_PALETTE
+from ..io.class_lists import VOC_PALETTE
+from ..io.formats.voc import VOC_CLASSES
 from ..io.mask_folder import MaskFolder
 from ..io.origin import classes_id
 from ..runtime.stages import digest

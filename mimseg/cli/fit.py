@@ -121,20 +121,25 @@ def fit(
     )
     with mimseg.cluster(scheduler):
         model.fit(data.images, data.tags, **annotations)
+    model.class_list_ = listed = data.class_list or model.class_list_
     with guard.write(output) as temporary:
         model.save(temporary)
+    numbered = mimseg.io.number_classes(model.classes_, listed)
     if exporter:
-        exporter.write(model.masks_, model.classes_, n_jobs=jobs, verbose=not quiet)
+        numbered = exporter.numbered(model.classes_, listed)
+        exporter.write(
+            model.masks_, model.classes_, numbered=numbered, n_jobs=jobs, verbose=not quiet
+        )
     if report:
         page = mimseg.report.render_report(model, data, training=True, score=tags_only)
         guard.write_bytes(report, page)
 
-    classes, seconds = model.classes_.tolist(), time.perf_counter() - start
+    seconds = time.perf_counter() - start
     written = {"model": output, "masks": masks_out, "report": report}
     shared.finish(
         as_json,
-        {"photos": len(data), "classes": classes, "seconds": round(seconds, 2), **written},
-        f"Learned {len(classes)} classes from {len(data)} photos in {seconds:.0f} s.",
+        {"photos": len(data), "classes": numbered, "seconds": round(seconds, 2), **written},
+        f"Learned {len(model.classes_)} classes from {len(data)} photos in {seconds:.0f} s.",
         *(f"Wrote the {kind} to {path}" for kind, path in written.items() if path),
     )
 

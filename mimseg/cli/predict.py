@@ -45,24 +45,29 @@ def predict(
         names, images, tags, inputs = data.names, data.images, data.tags, [model, *data.files]
     else:
         raise ValueError("with --tags, give one folder of photos")
+    listed = fitted.class_list_
+    if reading["classes"]:
+        listed = mimseg.io.read_class_list(reading["classes"]).for_masks
+        inputs.append(reading["classes"])
     guard = mimseg.io.Guard(inputs, overwrite)
     exporter = mimseg.io.Exporter(
         output,
         names,
         images,
         formats,
-        classes=fitted.classes_,
+        classes=mimseg.io.number_classes(fitted.classes_, listed) if listed else None,
         coco_ids=coco_ids,
         guard=guard,
         n_jobs=jobs,
     )
+    numbered = exporter.numbered(fitted.classes_, listed)
     with mimseg.cluster(scheduler):
         masks = fitted.predict(images, tags=tags)
-    exporter.write(masks, fitted.classes_, n_jobs=jobs, verbose=not quiet)
+    exporter.write(masks, fitted.classes_, numbered=numbered, n_jobs=jobs, verbose=not quiet)
     files = dict(zip(names, exporter.files["masks"], strict=True))
     shared.finish(
         as_json,
-        {"photos": len(names), "classes": fitted.classes_.tolist(), "masks": files},
+        {"photos": len(names), "classes": numbered, "masks": files},
         f"Wrote {len(names)} mask{'s' * (len(names) > 1)} to {output}",
     )
 

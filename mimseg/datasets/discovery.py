@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from ..io.class_lists import (
-    YAML_SUFFIXES,
     ClassList,
     class_list_of,
     find_class_list,
     read_class_list,
 )
 from ..io.files import IMAGE_SUFFIXES, find_files, read_all
-from ..io.formats import SUFFIXES, Context, Format, LabelFile, identify
+from ..io.formats import SUFFIXES, Context, Format, LabelFile, identify, yolo
 from ..io.formats.class_folders import is_generic
 from ..io.formats.mask_pictures import MaskFile, read_mask_files
 from ..io.images import Source
@@ -92,10 +91,8 @@ def discover(
     )
     class_file = Path(classes) if isinstance(classes, str | os.PathLike) else None
     if classes is not None and (listed := found.class_list(root, root)):
-        if class_file and class_file.suffix.lower() in (*YAML_SUFFIXES, ".xml"):
-            found.classes += filter(None, listed.names)  # an order, but not the values of masks
-        else:
-            found.numbered = listed.names
+        found.numbered = listed.for_masks
+        found.classes += filter(None, listed.names) if listed.objects_only else ()
     if not annotations:
         return found
 
@@ -130,6 +127,9 @@ def discover(
         )
     _read_masks(found, masks, top, n_jobs)
     found.classes += [name for group in groups if group for name in group[0].classes]
+    if not found.numbered:  # so that YOLO labels are written with the numbers that they came with
+        lists = (a.classes for a in read if a.format == yolo.FORMAT.name and a.classes)
+        found.numbered = ClassList([*next(lists, ())], objects_only=True).for_masks
     return found
 
 

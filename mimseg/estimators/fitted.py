@@ -36,6 +36,7 @@ _SAVED = {
     "energies": "energies_",
     "search": "search_",
     "training": "segmentations_",
+    "class_list": "class_list_",
 }
 
 
@@ -54,6 +55,8 @@ class FittedModel(BaseEstimator, Stage):
     preset_: Preset
     pipeline_: Pipeline
     predictor_: Predictor
+    #: The user's own numbers for written masks. ``mimseg fit`` sets it, for ``mimseg predict``.
+    class_list_: tuple[str | None, ...] = ()
 
     def predict(
         self,

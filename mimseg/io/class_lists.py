@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from .files import find_files
 from .limits import MAX_XML_BYTES, check_classes
 from .origin import read_origin, still_names
@@ -24,6 +26,11 @@ CLASS_LISTS = (
     "id2label.json", "classes.json", "meta.json", "metadata.json",
 )  # fmt: skip
 
+#: The (256, 3) colours of VOC's masks. The bits of an index are dealt out to red, green and blue in
+#: turn, from their highest bit down.
+VOC_PALETTE = sum(
+    (np.arange(256)[:, None] >> 3 * bit + np.arange(3) & 1) << 7 - bit for bit in range(3)
+).astype(np.uint8)  # type: ignore[union-attr]
 YAML_SUFFIXES = (".yaml", ".yml")
 _VOID_NAMES = (IGNORE, "void", "unlabeled", "unlabelled", "ignore")
 _JSON_KEYS = ("id2label", "default_mask_targets", "classes")
@@ -33,6 +40,7 @@ _COLOUR = re.compile(
 )
 _INDEX_FIRST = re.compile(r"(?P<index>[0-9]{1,5})(?P<mark> *[:=,;\t]|\.? )\s*(?P<name>.+)")
 _INDEX_LAST = re.compile(r"(?P<name>.+?)(?P<mark> *[:=,;\t])\s*(?P<index>[0-9]{1,5})")
+_LABEL_MAP = re.compile(r"([^:]+):([0-9, ]*):[^:]*:[^:]*")  # name:colour:parts:actions
 _NAME_TITLE = re.compile(r"(class|label|category)?[ _]?(name|title)s?|class(es)?|labels?|category")
 _INDEX_TITLE = re.compile(r"(pixel|class|label|category)?[ _]?(value|id|index|idx)")
 
@@ -47,10 +55,19 @@ class ClassList:
         The class of each index. None marks an index that is void.
     colours : dict
         The class of each colour 0xRRGGBB, if the list gives colours.
+    objects_only : bool
+        Whether it numbers the kinds of objects, as YOLO's does, and so has no place for background.
     """
 
     names: list[str | None]
     colours: dict[int, str | None] = field(default_factory=dict)
+    objects_only: bool = False
+
+    @property
+    def for_masks(self) -> list[str | None]:
+        """The class of each value in written masks. A list of objects leaves 0 for background."""
+        shifted = self.objects_only and self.names and BACKGROUND not in self.names
+        return [None, *self.names] if shifted else self.names
 
     @classmethod
     def of(cls, names: Iterable[object]) -> Self:
@@ -108,7 +125,8 @@ def read_class_list(path: Path) -> ClassList:
         if path.suffix.lower() == ".xml":
             labels = parse_xml(read_bytes(path, MAX_XML_BYTES)).iter()
             names = [e.attrib["value"] for e in labels if e.tag in ("Label", "Choice")]
-            return _build([(i, name, None) for i, name in enumerate(dict.fromkeys(names))])
+            entries = [(i, name, None) for i, name in enumerate(dict.fromkeys(names))]
+            return ClassList(_build(entries).names, objects_only=True)
         text, origin = read_text(path), read_origin(path)
         # mimseg 0.2.0, whose origins name no file, quoted no names and left no gaps.
         if origin and origin.state == "intact" and not origin.file:
@@ -180,6 +198,8 @@ def _from_text(text: str, is_table: bool = False) -> ClassList:
     named = [line for line in lines if line != "null"]
     if named and all(re.fullmatch(r'"([^"\\]|\\.)+"', line) for line in named) and not is_table:
         return ClassList([json.loads(line) for line in lines])
+    if sum(_LABEL_MAP.fullmatch(line) is not None for line in lines) > len(lines) / 2:
+        return _from_label_map(lines)
     if (entries := _under_header(lines, is_table)) is not None:
         return _build(entries)
 
@@ -195,6 +215,21 @@ def _from_text(text: str, is_table: bool = False) -> ClassList:
         colours = [None] * len(lines)
     entries = [(*entry, colour) for entry, colour in zip(_numbered(lines), colours, strict=True)]
     return _build(entries)
+
+
+def _from_label_map(lines: list[str]) -> ClassList:
+    """Read the list of CVAT and Datumaro. One without colours stands for VOC's."""
+    names, colours = [], []
+    for line in lines:
+        if not (match := _LABEL_MAP.fullmatch(line)):
+            raise ValueError(f"the line {line[:60]!r} is not like the others: name:r,g,b::")
+        names.append(match[1])
+        colours.append(_colour(match[2]))
+    if set(colours) == {None}:
+        names = [BACKGROUND, *(name for name in names if name != BACKGROUND)]
+        usual = [int.from_bytes(colour.tobytes()) for colour in VOC_PALETTE]
+        colours = [usual[i] if i < 255 else None for i in range(len(names))]
+    return _build(list(zip(range(len(names)), names, colours, strict=True)))
 
 
 def _under_header(lines: list[str], is_table: bool) -> list[tuple[Any, str, int | None]] | None:
@@ -252,7 +287,8 @@ def _from_yaml(names: Any) -> ClassList:
         int(i): n for i, n in (names.items() if isinstance(names, dict) else enumerate(names))
     }
     check_classes(length := 1 + max(numbered, default=-1))
-    return ClassList([class_name(numbered[i]) if i in numbered else None for i in range(length)])
+    listed = [class_name(numbered[i]) if i in numbered else None for i in range(length)]
+    return ClassList(listed, objects_only=True)
 
 
 def _from_json(content: Any) -> ClassList:

@@ -122,7 +122,7 @@ class Exporter:
         images: Sequence[Any] | None = None,
         formats: Collection[str] = ("masks",),
         *,
-        classes: Sequence[str] | None = None,
+        classes: Sequence[str | None] | None = None,
         coco_ids: PathLike | None = None,
         guard: Guard | None = None,
         n_jobs: int | None = -1,
@@ -162,15 +162,15 @@ class Exporter:
         self._masks = None if masks is None else MaskFolder(self.folder, masks, self.guard, classes)
 
     def numbered(
-        self, classes: Iterable[str], listed: Sequence[str | None] = (), keep: bool = False
+        self, classes: Iterable[str], listed: Sequence[str | None] = ()
     ) -> list[str | None]:
         """Return ``number_classes(classes, listed)``, or raise if that would misname other labels.
 
-        With `keep`, earlier masks of these classes that stay in the folder set the numbers.
+        Without a list, earlier masks of these classes that stay in the folder set the numbers.
         """
         classes = [str(name) for name in classes]
         values = number_classes(classes, listed)
-        in_use = self._masks.in_use() if keep and self._masks else ()
+        in_use = self._masks.in_use() if self._masks and not listed else ()
         if in_use and {*map(name_key, filter(None, in_use))} <= {*map(name_key, values)}:
             values = number_classes(classes, in_use)
         if self._masks:

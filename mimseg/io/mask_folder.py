@@ -12,7 +12,12 @@ from .formats.writers import CLASS_LIST
 from .guard import Guard
 from .origin import generated, is_output_folder, read_origin, still_names
 
-_OWN_LISTS = (CLASS_LIST, "labelmap.txt", "data.yaml")  # of the formats that hold pictures
+_OWN_LISTS = (
+    CLASS_LIST,
+    "labelmap.txt",
+    "data.yaml",
+    "annotations.xml",
+)  # of the formats that hold pictures
 Names = Sequence[str | None]
 
 

@@ -90,6 +90,7 @@ def test_colours(read, content):
         ("classes.txt", "0: a\n0: b", "index 0 has two names"),
         ("classes.txt", "0: a\n1: b\nc", "'c' has no index"),
         ("_classes.csv", "filename, cat, dog\na.jpg, 1, 0", "a table of tags"),
+        ("labelmap.txt", "sky:0,0,9::\nMy list\ncat:128,0,0::", "'My list' is not like the others"),
         ("map.pbtxt", "item {}", "one name on each line"),
         ("classes.json", {"cat": "small"}, "expected a list of names"),
     ],

@@ -29,7 +29,8 @@ from ..shapes import (
 from ..tags import BACKGROUND
 from ..text import child_text, reading
 from .base import Context, Format, LabelFile
-from .writers import FolderWriter, Prediction
+from .photo_copies import photo_copies
+from .writers import FolderWriter, Job, Prediction
 
 _LINE_WIDTH = 3  # the file gives a line no width
 
@@ -110,6 +111,11 @@ class Writer(FolderWriter):
     """Writes a tag for each class in a photo, and a mask shape for each object."""
 
     kind, names = "cvat", ("cvat/annotations.xml",)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        if job.photos is not None:  # without them, Datumaro does not open the data set
+            self.per_photo = [photo_copies([job.folder / "cvat/images" / n for n in job.names])]
 
     def summarise(self, prediction: Prediction) -> Element:
         """Return a photo's element."""

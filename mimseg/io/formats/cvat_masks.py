@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image
 
 from ...runtime.stages import digest
+from ..class_lists import VOC_PALETTE
 from ..guard import Guard
 from ..masks import palette
 from ..numbering import Numbering
 from ..origin import COLOUR_MASK
 from ..text import read_text
-from .voc import VOC_PALETTE
 from .writers import FolderWriter, Job, PhotoWriter, Prediction, check_extends
 
 _MAX_OBJECTS = 254  # the colours of VOC's palette, without those of background and void

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..class_lists import VOC_PALETTE
 from ..masks import pack_colours, read_values
 from ..shapes import Annotation, as_points, as_size, box, class_name
 from ..tags import BACKGROUND
@@ -18,11 +19,6 @@ VOC_CLASSES = (
     "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
     "train", "tvmonitor",
 )  # fmt: skip
-#: The (256, 3) colours of VOC's masks. The bits of an index are dealt out to red, green and blue in
-#: turn, from their highest bit down.
-VOC_PALETTE = sum(
-    (np.arange(256)[:, None] >> 3 * bit + np.arange(3) & 1) << 7 - bit for bit in range(3)
-).astype(np.uint8)  # type: ignore[union-attr]
 
 
 def read(file: LabelFile, context: Context) -> list[Annotation]:

@@ -1,6 +1,5 @@
 """Writing a data set that Ultralytics YOLO trains on: photos, labels, splits and ``data.yaml``."""
 
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -8,20 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import yaml
-from PIL import Image
 
 from ...runtime.stages import digest
 from ..class_lists import read_class_list
-from ..deep_colour import has_deep_colour
 from ..files import find_files
 from ..guard import Guard
-from ..images import open_image, orientation
 from ..instances import Instance
 from ..numbering import Numbering
-from ..origin import PHOTO_COPY
-from ..photos import read_photo
 from ..polygons import bridged, polygons
 from .class_folders import is_generic, split_in
+from .photo_copies import photo_copies
 from .writers import FolderWriter, Job, PhotoFiles, Prediction, check_extends, distinct_stems
 
 _SPLITS = {"tra": "train", "val": "val", "dev": "val", "eva": "val", "tes": "test", "hol": "test"}
@@ -45,10 +40,7 @@ class Writer(FolderWriter):
             for place, name in zip(places, job.names, strict=True)
         ]
         labels = [self._labels / f"{place}.txt" for place in places]
-        self.per_photo = [
-            PhotoFiles(self.kind, labels, self._write_labels),
-            PhotoFiles(PHOTO_COPY, copies, _copy_photo, needs_photos=True),
-        ]
+        self.per_photo = [PhotoFiles(self.kind, labels, self._write_labels), photo_copies(copies)]
 
     def check(self, numbering: Numbering) -> None:
         """Refuse to renumber the classes in the labels of other photos."""
@@ -139,15 +131,3 @@ def _is_split(folder: str) -> bool:
 
 def _copy_suffix(name: str) -> str:
     return ".jpg" if name.lower().endswith(_LOSSY) else ".png"
-
-
-def _copy_photo(guard: Guard, path: Path, prediction: Prediction) -> None:
-    """Copy a photo's file if every program reads it alike, and otherwise save it upright as RGB."""
-    photo, kind = prediction.photo, "JPEG" if path.suffix == ".jpg" else "PNG"
-    if isinstance(photo, str | os.PathLike):
-        with open_image(photo) as image:
-            plain = image.format == kind and image.mode in ("L", "RGB") and orientation(image) == 1
-            if plain and not has_deep_colour(image):
-                return guard.write_bytes(path, Path(photo).read_bytes())
-    Image.fromarray(read_photo(photo, None)[0]).save(buffer := io.BytesIO(), kind, quality=95)
-    return guard.write_bytes(path, buffer.getvalue())
