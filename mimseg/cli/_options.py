@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..datasets import Dataset
 
 FOLDER, OUTPUT, MODEL = "Reading the folder", "Output", "Model"
+TILED = "A pixel is the same size in every picture, so cut large ones into tiles; do not shrink."
 
 
 Extra = StrEnum("Extra", "overlays areas coco labelme yolo yolo-boxes cvat cvat-masks label-studio")
@@ -63,6 +64,7 @@ Refine = Annotated[
         "the quick ones. Default: as the model was fitted."
     ),
 ]
+Tiled = Annotated[bool, Option("--tiled", help=f"{TILED} Default: as the model was fitted.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for scripts.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
@@ -167,7 +169,13 @@ def refinement(refine: str) -> bool | str:
 
 
 def load_model(
-    path: Path, backbone: str | None, refine: str | None, cache_dir: str, jobs: int, quiet: bool
+    path: Path,
+    backbone: str | None,
+    refine: str | None,
+    tiled: bool,
+    cache_dir: str,
+    jobs: int,
+    quiet: bool,
 ) -> Any:
     """Load a model, to be run with this command's settings."""
     if path.is_dir():
@@ -175,4 +183,6 @@ def load_model(
     settings: dict[str, Any] = {"features": backbone} if backbone else {}
     if refine is not None:
         settings["refine"] = refinement(refine)
+    if tiled:
+        settings["tiled"] = True
     return mimseg.load(path, cache_dir=cache_dir, n_jobs=jobs, verbose=not quiet, **settings)

@@ -40,6 +40,7 @@ def benchmark(
         int | None,
         Option(min=16, help="Learn from squares of this many pixels, tagged from the masks."),
     ] = None,
+    tiled: Annotated[bool, Option("--tiled", help=shared.TILED)] = False,
     train_split: Annotated[
         bool, Option("--train-split", help="For voc: learn from train, in place of train_aug.")
     ] = False,
@@ -82,6 +83,7 @@ def benchmark(
     setup.settings |= {
         "features": features,
         "refine": shared.refinement(refine),
+        "tiled": tiled,
         "cache_dir": cache_dir,
         "n_jobs": jobs,
         "verbose": not quiet,

@@ -22,6 +22,7 @@ def evaluate(
     ] = False,
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
+    tiled: shared.Tiled = False,
     cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
@@ -35,7 +36,7 @@ def evaluate(
     fitted = (
         None
         if model.is_dir()
-        else shared.load_model(model, backbone, refine, cache_dir, jobs, quiet)
+        else shared.load_model(model, backbone, refine, tiled, cache_dir, jobs, quiet)
     )
     data = shared.load_folder(photos, reading, jobs)
     if data.masks is None:

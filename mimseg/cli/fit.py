@@ -70,6 +70,10 @@ def fit(
         bool, _model_option("Learn from tags alone; ignore masks, boxes and points.", "--tags-only")
     ] = False,
     max_seconds: Annotated[float | None, _model_option("A time limit for gmim's search.")] = None,
+    tiled: Annotated[bool, _model_option(shared.TILED, "--tiled")] = False,
+    tile_size: Annotated[
+        int | None, _model_option("The side of a tile in pixels. Default: from the pictures.")
+    ] = None,
     bands: Annotated[
         str | None, _model_option("For pictures with more bands: the three to use, such as 8,4,3.")
     ] = None,
@@ -112,6 +116,8 @@ def fit(
         background="auto" if background is Background.auto else background is Background.yes,
         missing_tags=missing_tags,
         refine=shared.refinement(refine),
+        tiled=tiled,
+        tile_size=tile_size,
         bands=chosen_bands,
         cache_dir=cache_dir,
         n_jobs=jobs,

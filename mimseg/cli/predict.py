@@ -23,6 +23,7 @@ def predict(
     overwrite: shared.Overwrite = False,
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
+    tiled: shared.Tiled = False,
     cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
@@ -33,7 +34,7 @@ def predict(
 ) -> None:
     """Write a mask for each photo. Give --tags if the photos' tags are known."""
     formats = shared.output_formats(also, coco_ids)
-    fitted = shared.load_model(model, backbone, refine, cache_dir, jobs, quiet)
+    fitted = shared.load_model(model, backbone, refine, tiled, cache_dir, jobs, quiet)
     tags, inputs = None, [model]
     if reading["tags"] is None and reading["annotations"] is True:
         names, paths = _collect(photos)

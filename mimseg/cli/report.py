@@ -20,6 +20,7 @@ def report(
     overwrite: shared.Overwrite = False,
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
+    tiled: shared.Tiled = False,
     cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     as_json: shared.Json = False,
@@ -30,7 +31,7 @@ def report(
     """Write an HTML page with a model's results on a folder, and advice on what to do next."""
     from ..io.text import NoTagsError
 
-    fitted = shared.load_model(model, backbone, refine, cache_dir, jobs, quiet)
+    fitted = shared.load_model(model, backbone, refine, tiled, cache_dir, jobs, quiet)
     try:
         data = shared.load_folder(photos, reading, jobs)
     except NoTagsError:

@@ -1,30 +1,39 @@
 """What every estimator can do once it is fitted: predict, explain, and be saved."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..io import BACKGROUND, LazySequence, load_photos, name_key
+from ..io import BACKGROUND, VOID, Guard, LazySequence, Photos, load_photos, name_key
+from ..io.reading import Reading
+from ..io.tiff_masks import MaskRows, write_tiff_mask
+from ..io.tiles import Grid, Size, cut_photos
+from ..io.windows import TiffWindows, is_tiff, windowed_size
 from ..learning import Predictor, Preset
 from ..metrics import evaluate
 from ..results import Segmentations, TrainingGraph, defer, paint
+from ..results.mosaic import join_rows
 from ..runtime.cache import Folder
 from ..runtime.clusters import share, spread
 from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
 from ..runtime.stages import Stage, digest
-from ..runtime.threads import blocks
+from ..runtime.threads import blocks, thread_map
 from ..supervision.tag_tables import read_tags
 from .model_files import LOCAL_PARAMETERS, write_model
 from .pipeline import Pipeline, check_superpixels
 from .scoring import tag_score
+from .tiling import Tiling
 
 _PREDICTED_AT_ONCE = 128
+_MUCH_LARGER = 4  # in area, of a new picture against the training photos
 # The key in a model file of each fitted attribute that is saved.
 _SAVED = {
     "pipeline": "pipeline_",
@@ -50,6 +59,7 @@ class FittedModel(BaseEstimator, Stage):
     cache_dir: Folder
     n_jobs: int | None
     verbose: bool
+    tiled: bool
     classes_: np.ndarray
     background_: bool
     preset_: Preset
@@ -102,27 +112,72 @@ class FittedModel(BaseEstimator, Stage):
             Each has the photo's mask, probabilities, superpixels and confidence. With
             ``refine="sam"``, SAM runs on a photo when its result is first read.
         """
-        check_is_fitted(self)
-        if (refiner := self.pipeline_.refiner) is not None:
-            refiner.prepare()
-        photos = load_photos(images, self.pipeline_.max_side, self.n_jobs, self.pipeline_.reading)
-        check_superpixels(superpixels, photos.sizes)
-        possible, known = self._possible_classes(tags, len(photos))
-
-        def chunks() -> Iterator[_Chunk]:
-            for some in blocks(len(photos), _PREDICTED_AT_ONCE):
-                indices = range(len(photos))[some]
-                maps = None if superpixels is None else [superpixels[i] for i in indices]
-                yield _Chunk([*photos[some]], photos.sizes[some], maps, possible[some], known[some])
-
-        pipeline = replace(self.pipeline_, refiner=None)  # workers have no use for it
-        parts, shared = [], share((pipeline, self.predictor_, self.n_jobs))
-        with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
-            for part in spread(_segment_chunk, shared, chunks()):
-                parts.append(part)
-                advance(len(part))
+        tile, pipeline = self._prepare(), self.pipeline_
+        tiling = Tiling.read(images, pipeline.reading, tile, pipeline.max_side, self.n_jobs)
+        check_superpixels(superpixels, tiling.sizes)
+        if tile is None:
+            self._suggest_tiles(tiling.sizes)
+        classes = tiling.cut_tags(*self._possible_classes(tags, len(tiling.sizes)))
+        parts = list(self._segment_photos(tiling.photos, *classes, tiling.cut_maps(superpixels)))
         results = Segmentations.join(parts) if parts else Segmentations.empty(len(self.classes_))
-        return defer(refiner, results, photos, self.cache_dir, self.n_jobs)
+        refined = defer(pipeline.refiner, results, tiling.photos, self.cache_dir, self.n_jobs)
+        return tiling.join(results, refined, None, self.n_jobs)
+
+    def predict_file(
+        self,
+        picture: PathLike,
+        output: PathLike,
+        tags: Iterable[str] | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the mask of one picture as a tiled TIFF. It needs a model with ``tiled=True``.
+
+        A TIFF is read window by window, so it may be far larger than memory.
+
+        Parameters
+        ----------
+        picture : path
+        output : path
+            Ends in ".tif". Its values index `classes_`, and are void where the picture has no
+            data. It gets a GeoTIFF's georeferencing.
+        tags : sequence of str, optional
+            The only classes that the picture has.
+        overwrite : bool, default False
+            Whether to replace a file other than an unedited mask of this picture.
+        """
+        if not is_tiff(output):
+            raise ValueError(f"output must be a file name that ends in .tif, not {output}")
+        mask, guard = self.predict_rows(picture, tags), Guard(overwrite=overwrite)
+        guard.reserve(output, "mask", photos=[picture])
+        write_tiff_mask(guard, Path(output), mask, self.classes_.tolist(), picture)
+
+    def predict_rows(self, picture: Any, tags: Iterable[str] | None = None) -> MaskRows:
+        """Return the mask that `predict_file` writes, to be computed as its ``rows`` are read."""
+        if (tile := self._prepare()) is None:
+            raise ValueError("Only a model with tiled=True predicts a picture window by window.")
+        pipeline, pixels = self.pipeline_, picture
+        if size := windowed_size(picture):
+            pixels = TiffWindows(picture, pipeline.reading, Grid.of(size, tile).tile[0])
+        else:
+            pixels = load_photos([picture], None, 1, pipeline.reading)[0]
+        grid = Grid.of(size or pixels.shape[:2], tile)
+        photos = cut_photos([pixels], [grid], pipeline.max_side)
+        tiling = Tiling(photos, np.array([grid.size]), pipeline.reading, tile, [grid])
+        classes = tiling.cut_tags(*self._possible_classes([tags], 1))
+
+        def parts() -> Iterator[Segmentations]:
+            spans = blocks(len(photos), _PREDICTED_AT_ONCE)
+            for part, some in zip(self._segment_photos(photos, *classes), spans, strict=True):
+                yield defer(pipeline.refiner, part, photos[some], self.cache_dir, self.n_jobs)
+
+        def rows() -> Iterator[np.ndarray]:
+            for span, mask in join_rows(parts(), grid, self.n_jobs):
+                if size:
+                    mask[pixels.missing(span)] = VOID
+                yield mask
+
+        return MaskRows(grid.size, rows())
 
     def score(
         self,
@@ -224,7 +279,59 @@ class FittedModel(BaseEstimator, Stage):
     def fingerprint(self) -> str:
         """A hash of all that the model's predictions depend on."""
         check_is_fitted(self)
-        return digest(self.classes_.tolist(), self.background_, self.pipeline_, self.predictor_)
+        stages = self.pipeline_, self.predictor_
+        return digest(self.classes_.tolist(), self.background_, bool(self.tiled), *stages)
+
+    def _prepare(self) -> Size | None:
+        """Get ready to predict. Return the size of a tile, or None if pictures stay whole."""
+        check_is_fitted(self)
+        if self.tiled and self.pipeline_.tile is None:
+            raise ValueError(
+                "This model knows no one size of its training photos, so it has no scale to cut "
+                "tiles at. Fit it again with tiled=True (--tiled)."
+            )
+        if self.pipeline_.refiner is not None:
+            self.pipeline_.refiner.prepare()
+        return self.pipeline_.tile if self.tiled else None
+
+    def _suggest_tiles(self, sizes: np.ndarray) -> None:
+        """Say once that tiles exist, if a picture is far larger than all training photos."""
+        pipeline = self.pipeline_
+        if pipeline.tile is None or pipeline.hinted:
+            return
+        if len(large := sizes[sizes.prod(axis=1) > _MUCH_LARGER * np.prod(pipeline.tile)]):
+            pipeline.hinted = True
+            warnings.warn(
+                f"A picture of {large[0, 1]} x {large[0, 0]} pixels is treated as one photo, like "
+                f"those of {pipeline.tile[1]} x {pipeline.tile[0]} that the model learned from. If "
+                "a pixel is the same size in both, as in aerial pictures and slides, "
+                "set_params(tiled=True) or --tiled gives far better masks.",
+                stacklevel=3,
+            )
+
+    def _segment_photos(
+        self,
+        photos: Photos,
+        possible: np.ndarray,
+        known: np.ndarray,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> Iterator[Segmentations]:
+        """Yield the results for one chunk of photos after another, here or from a cluster."""
+
+        def chunks() -> Iterator[_Chunk]:
+            for some in blocks(len(photos), _PREDICTED_AT_ONCE):
+                indices = range(len(photos))[some]
+                maps = None if superpixels is None else [superpixels[i] for i in indices]
+                pixels = thread_map(photos.__getitem__, indices, self.n_jobs)
+                yield _Chunk(pixels, photos[some].sizes, maps, possible[some], known[some])
+
+        # Workers have no use for the refiner, nor for a function that chooses bands.
+        pipeline = replace(self.pipeline_, refiner=None, reading=Reading())
+        shared = share((pipeline, self.predictor_, self.n_jobs))
+        with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
+            for part in spread(_segment_chunk, shared, chunks()):
+                advance(len(part))
+                yield part
 
     def _training_results(self) -> Segmentations:
         return self._result("segmentations_", "The training masks were too large to be saved.")

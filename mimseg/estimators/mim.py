@@ -12,10 +12,7 @@ from sklearn.utils import check_random_state
 
 from ..appearance import Term
 from ..features import Corpus, Extractor, Metric
-from ..io import load_photos
 from ..io.bands import Bands
-from ..io.photos import as_sources, fit_reading
-from ..io.reading import Reading
 from ..learning import Predictor, Preset, Problem, Reference, learn
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
 from ..results import Refiner, defer, paint
@@ -26,6 +23,7 @@ from ..supervision import Supervision, constrain, needs_background, unlearnable
 from . import parameters
 from .fitted import FittedModel
 from .pipeline import Pipeline, check_superpixels
+from .tiling import Tiling
 
 
 @dataclass(eq=False, repr=False)
@@ -84,6 +82,12 @@ class MIM(FittedModel, kind="mim"):
     max_side : int, default 384
         Larger photos are worked on at this size, and masks come back at full size. Raise it for
         fine detail; time grows with its square.
+    tiled : bool, default False
+        Whether a pixel is the same size in every picture, as in aerial pictures and slides. Large
+        ones are then cut into overlapping tiles, to learn from and to predict, and are not shrunk.
+    tile_size : int, optional
+        The side of a tile in pixels. By default a tile is like a typical training picture, or has
+        sides of `max_side` if that is large. Lower it for finer detail, and raise it for context.
     bands : sequence of int or callable, optional
         For pictures with more than red, green and blue: the three bands to use as those, counted
         from 1, as in ``(8, 4, 3)``. Or a function from (h, w, B) values to one or three numbers for
@@ -154,6 +158,8 @@ class MIM(FittedModel, kind="mim"):
     per_image: int | None = None
     refine: Any = True
     max_side: int = 384
+    tiled: bool = False
+    tile_size: int | None = None
     bands: Bands = None
     solver: str = "native"
     block_images: int = 4000
@@ -206,16 +212,17 @@ class MIM(FittedModel, kind="mim"):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
         # Read the photos and their annotations, and describe every superpixel.
-        reading = fit_reading(Reading(self.bands), sources := as_sources(images))
-        photos = load_photos(sources, self.max_side, n_jobs, reading)
-        check_superpixels(superpixels, photos.sizes)
-        given = Supervision.read(photos.sizes, tags, masks, classes, boxes, points, n_jobs)
-        pipeline = _pipeline(self, extractor.fit(photos, rng, n_jobs), refiner, reading)
+        tiling = Tiling.learn(images, self.tiled, self.tile_size, self.bands, self.max_side, n_jobs)
+        check_superpixels(superpixels, tiling.sizes)
+        photos, superpixels = tiling.photos, tiling.cut_maps(superpixels)
+        stated = Supervision.read(tiling.sizes, tags, masks, classes, boxes, points, n_jobs)
+        pipeline = _pipeline(self, extractor.fit(photos, rng, n_jobs), refiner, tiling)
         n_metrics = len(pipeline.extractor.distances) + len(self.metrics)
         alpha = parameters.as_alpha(self.alpha, n_metrics)
         corpus = pipeline.describe(photos, superpixels, n_jobs, self.cache_dir, self.verbose)
 
         # Build the energy: the labels that each superpixel may take, the unary terms, the edges.
+        given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
         given = _completed(self, given, corpus, extractor.pretrained, rng)
         preset = parameters.as_preset(chosen, extractor.pretrained, given.background >= 0)
         problem = Problem.prepare(
@@ -240,20 +247,21 @@ class MIM(FittedModel, kind="mim"):
         results = paint(
             photos, photos.sizes, corpus, learned.labelling, *style, n_jobs, given.drawn
         )
+        refined = defer(refiner, results, photos, self.cache_dir, n_jobs)
 
         # One update, so that an interruption cannot leave a mixture of two models.
         self.__dict__.update(
             selection,
             classes_=np.array(given.classes),
-            tags_=problem.constraints.tags,
+            tags_=tiling.join_tags(problem.constraints.tags),
             background_=given.background >= 0,
             preset_=problem.preset,
             metrics_=list(corpus.layout.distances),
             energies_=learned.energies,
             pipeline_=pipeline,
             predictor_=predictor,
-            graph_=learned.graph(problem),
-            segmentations_=defer(refiner, results, photos, self.cache_dir, n_jobs),
+            graph_=tiling.join_graph(learned.graph(problem)),
+            segmentations_=tiling.join(results, refined, stated.drawn, n_jobs),
         )
         return self
 
@@ -276,7 +284,7 @@ class MIM(FittedModel, kind="mim"):
 
 
 def _pipeline(
-    model: MIM, extractor: Extractor, refiner: Refiner | None, reading: Reading
+    model: MIM, extractor: Extractor, refiner: Refiner | None, tiling: Tiling
 ) -> Pipeline:
     return Pipeline(
         extractor=extractor,
@@ -287,7 +295,8 @@ def _pipeline(
         max_side=model.max_side,
         refinement=extractor.refinement if model.refine else (),
         refiner=refiner,
-        reading=reading,
+        reading=tiling.reading,
+        tile=tiling.tile,
     )
 
 

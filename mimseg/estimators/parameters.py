@@ -27,6 +27,7 @@ from ..runtime.cache import Folder
 from ..runtime.checks import check_choice, check_number
 from ..runtime.extras import require
 from . import presets
+from .tiling import SMALLEST_TILE
 
 _APPEARANCES: dict[str, type[Appearance]] = {
     "softmax": SoftmaxAppearance,
@@ -36,6 +37,7 @@ _APPEARANCES: dict[str, type[Appearance]] = {
 # The type and limits of the numbers that the preset does not check itself.
 _NUMBERS = {
     "max_side": (Integral, 32, 4096),
+    "tile_size": (Integral, SMALLEST_TILE, 4096),
     "block_images": (Integral, 1, None),
     "n_superpixels": (Integral, 1, MAX_SUPERPIXELS),
     "n_neighbours": (Integral, 0, MAX_NEIGHBOURS),
@@ -48,6 +50,9 @@ def check(given: dict[str, Any]) -> None:
     """Refuse bad parameters, before the long work starts."""
     check_choice("background", given["background"], ("auto", True, False))
     check_choice("missing_tags", given["missing_tags"], (True, False))
+    check_choice("tiled", given["tiled"], (True, False))
+    if given["tile_size"] is not None and not given["tiled"]:
+        raise ValueError("tile_size (--tile-size) needs tiled=True (--tiled).")
     check_choice("solver", given["solver"], SOLVERS)
     check_bands(given["bands"])
     for name, (kind, low, high) in _NUMBERS.items():

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..features import Corpus, Extractor, Metric, describe
 from ..io.reading import Reading
+from ..io.tiles import Size
 from ..results import Refiner
 from ..runtime.cache import Folder
-from ..runtime.stages import Stage
+from ..runtime.stages import LOCAL, Stage
 
 
 @dataclass(kw_only=True)
@@ -33,6 +34,10 @@ class Pipeline(Stage, kind="pipeline"):
         A slow refinement that follows those, when a result is read.
     reading : Reading
         The bands of a picture that become the photo, and its intensity scale.
+    tile : (h, w) or None
+        The size of the training tiles, or the size that all training photos had.
+    hinted : bool
+        Whether the user was told that tiles would suit some new pictures.
     """
 
     extractor: Extractor
@@ -44,6 +49,8 @@ class Pipeline(Stage, kind="pipeline"):
     refinement: tuple[int, ...]
     refiner: Refiner | None = None
     reading: Reading = field(default_factory=Reading)
+    tile: Size | None = None
+    hinted: bool = field(default=False, repr=False, compare=False, metadata=LOCAL)
 
     def describe(
         self,

@@ -167,14 +167,15 @@ class Guard:
             )
 
     @contextmanager
-    def write(self, path: PathLike) -> Iterator[Path]:
+    def write(self, path: PathLike, **details: Any) -> Iterator[Path]:
         """Yield a temporary file with the same extension, which becomes the reserved `path`.
 
         What is at `path` is checked again when the block ends, in case it changed meanwhile.
+        `details` set further fields of its `Origin`.
         """
         with self._write(path := Path(path), None) as temporary:
             yield temporary
-            stamp_file(temporary, path, self._reserved[path].origin)
+            stamp_file(temporary, path, replace(self._reserved[path].origin, **details))
 
     def write_bytes(self, path: PathLike, data: bytes, **details: Any) -> None:
         """Write a reserved file from memory. `details` set further fields of its `Origin`."""

@@ -18,7 +18,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..runtime.extras import require
 from ..runtime.files import PathLike
-from .bands import Raster
+from .bands import Raster, Scale
 from .deep_colour import (
     NO_DATA_TAG,
     decode_tiff,
@@ -28,7 +28,7 @@ from .deep_colour import (
     stores_intensities,
 )
 from .lazy import LazySequence
-from .limits import MAX_PIXELS, check_size
+from .limits import MAX_PIXELS, TooLargeError, check_size
 from .reading import Reading
 from .tones import to_bytes, to_srgb
 
@@ -56,6 +56,10 @@ _DAMAGE = (
     RuntimeError,
     struct.error,
     zlib.error,
+)
+_LARGER = (
+    "A larger picture can only be predicted, by a model with tiled=True (--tiled), through "
+    "predict_file or 'mimseg predict'. It must be a grey, RGB or many-band TIFF in tiles or strips."
 )
 _PNG_TAIL = 1 << 16
 _RASTER = "mimseg.raster"  # the key in a Pillow image's info for the numbers that it was made from
@@ -164,7 +168,9 @@ def named_errors(path: Source) -> Iterator[None]:
     except UnidentifiedImageError:
         raise ValueError(f"{name}: not a picture in a known format") from None
     except Image.DecompressionBombError:
-        raise ValueError(f"{name}: over the limit of {MAX_PIXELS:,} pixels") from None
+        raise ValueError(f"{name}: over the limit of {MAX_PIXELS:,} pixels. {_LARGER}") from None
+    except TooLargeError as error:
+        raise ValueError(f"{name}: {error}. {_LARGER}") from None
     except _DAMAGE as error:
         raise ValueError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -209,6 +215,14 @@ def raster_of(image: Image.Image, path: Source | None, reading: Reading | None) 
         return None
     raster = replace(Raster.of(values), profile=image.info.get("icc_profile"))
     return raster.turned(orientation(image))
+
+
+def raster_photo(raster: Raster, reading: Reading, scale: Scale) -> np.ndarray:
+    """Return a window of a picture as (h, w, 3) uint8, given the scale of the whole."""
+    colours = reading.colours(raster)
+    if colours.shape[2] == 3 and not (raster.has_alpha or raster.inverted or raster.profile):
+        return np.ascontiguousarray(to_bytes(colours, scale))
+    return reduce_image(raster.image(colours, scale, reading.bands), None)[0]
 
 
 def reduce_image(image: Image.Image, max_side: int | None) -> tuple[np.ndarray, tuple[int, int]]:

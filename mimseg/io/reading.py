@@ -66,10 +66,10 @@ class Reading(Stage, kind="reading"):
                 return black, white
         return own
 
-    def image(self, raster: Raster, scale: Scale | None = None) -> Image.Image:
-        """Return the 8-bit picture. A window needs the `scale` of the whole."""
+    def image(self, raster: Raster) -> Image.Image:
+        """Return the 8-bit picture."""
         colours = self.colours(raster)
-        return raster.image(colours, scale or self.scale(colours), self.bands)
+        return raster.image(colours, self.scale(colours), self.bands)
 
 
 def _kind(colours: np.ndarray) -> str:

@@ -39,6 +39,7 @@ class Segmentation:
     ----------
     superpixels : (h, w) int32
         At working size, with refined outlines; a superpixel may have lost all of its pixels.
+        A tiled picture has those of all its tiles, at full size.
     labels : (n,) int16
     probabilities : (n, C) float32
     size : (H, W)
@@ -69,8 +70,12 @@ class Segmentation:
 
         A pixel that the user drew gets its class's row of (C, ...) `drawn` instead.
         """
-        rows = resize_mask(enlarge(self.superpixels, self.labels, self.size), self.size)
-        return np.concatenate([values, drawn]).take(self._with_drawn(rows, len(values)), axis=0)
+        rows = self._with_drawn(self.full_superpixels(), len(values))
+        return np.concatenate([values, drawn]).take(rows, axis=0)
+
+    def full_superpixels(self) -> np.ndarray:
+        """Return the superpixel of each pixel at full size, (H, W) int32."""
+        return resize_mask(enlarge(self.superpixels, self.labels, self.size), self.size)
 
     @property
     def small_mask(self) -> np.ndarray:
