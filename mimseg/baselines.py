@@ -54,7 +54,7 @@ class ConstrainedClustering(MIM, kind="constrained_clustering"):
 class _WithoutAppearance(ConstrainedClustering):
     def adapt_preset(self, preset: Preset) -> Preset:
         preset = replace(super().adapt_preset(preset), appearance=NoAppearance(), n_rounds=1)
-        return replace(preset, figure=None, training_mix=1, prediction_mix=1)
+        return replace(preset, figure=None, novelty=None, training_mix=1, prediction_mix=1)
 
 
 class MultipleInstanceLearning(_WithoutAppearance, kind="multiple_instance_learning"):

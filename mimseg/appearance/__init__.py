@@ -1,8 +1,8 @@
 """The unary terms of the energy, and the models behind them.
 
 `Unary` adds up a list of `Term` objects. The built-in terms wrap the image-level prior
-(`TagPrior`), the tag model (`TagLoss`) and an appearance model (`Appearance`); `FigureTerm` tells
-objects from their background.
+(`TagPrior`), the tag model (`TagLoss`) and an appearance model (`Appearance`); `NoveltyTerm` and
+`FigureTerm` tell objects from their background.
 """
 
 from .activation import ActivationLoss, ActivationMaps
@@ -12,6 +12,7 @@ from .classifier import ClassifierAppearance
 from .figure import FigureTerm
 from .forest import HashingForest
 from .naive_bayes import ForestAppearance, HistogramAppearance
+from .novelty import NoveltyTerm
 from .prior import TagPrior, TagRegression
 from .softmax import SoftmaxAppearance
 from .tags import TagLoss, TagModel
@@ -30,6 +31,7 @@ __all__ = [
     "HashingForest",
     "HistogramAppearance",
     "NoAppearance",
+    "NoveltyTerm",
     "PriorTerm",
     "SizeTerm",
     "SoftmaxAppearance",

@@ -33,12 +33,15 @@ class Candidates:
         The classes that are known to be in each image.
     constraints : Constraints or None
         None in prediction.
+    likely : (n_images, C) float32 or None
+        In prediction, the probability that each image has each class, by the prior and its tags.
     """
 
     corpus: Corpus
     tags: np.ndarray
     constraints: Constraints | None = None
     memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    likely: np.ndarray | None = None
 
     @property
     def training(self) -> bool:

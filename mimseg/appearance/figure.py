@@ -8,15 +8,18 @@ contrasts can, and each is a linear discriminant that is refitted to the current
 - all objects against all background. Water resembles the background of other photos more than it
   resembles their objects.
 
-Both are scaled so that background averages 0 and the object 1. A superpixel that scores under about
-half of the object's peak goes to the background, which sharpens the next round's contrasts.
+Both are scaled so that background averages 0 and the object 1, and a class's score is their
+weighted sum. A superpixel that scores under about half of the object's peak goes to the background, which
+sharpens the next round's contrasts.
 """
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.special import logit
 
 from ..features import Corpus
 from ..runtime.stages import LOCAL
@@ -26,7 +29,10 @@ from .linear import Linear
 from .unary import Term
 
 _SAMPLED_ROWS = 20_000
-_BLOCK_ROWS = 16_384
+_BLOCK_TAGS = 256
+_LEAST_SIZE = 0.004  # about one superpixel, as a share of its photo
+_SMALL = 0.02  # the size of a class that gets half of the tightening
+_SUREST = 0.95  # the highest probability of a tag that is believed
 _LEAST_PEAK = 0.05  # for a class that has no region, where an object would score about 1
 
 
@@ -36,9 +42,16 @@ class FigureTerm(Term, kind="figure_term"):
 
     Parameters
     ----------
-    level : float, default 0.53
+    level : float, default 0.48
         The share of an object's peak score at which its outline lies. Raise it for tighter masks.
-    objectness : float, default 0.5
+    tightening : float, default 0.12
+        How much higher the level is for a class of tiny things, whose tokens reach far past them.
+    leniency : float, default 0.15
+        How much lower the level is in new photos, where the other terms favour the background.
+    insistence : float, default 4.0
+        The reward, for each unit of a tag's log-odds in a new photo, for giving it its best
+        superpixel. Without it, smoothing erases things of one superpixel.
+    objectness : float, default 0.7
         The weight of the contrast that all classes share, against each class's own.
     adaptation : float, default 0.5
         How far a tagged class is measured against its peak in that photo, from 0 to 1, in place of
@@ -60,13 +73,17 @@ class FigureTerm(Term, kind="figure_term"):
     >>> model = MIM(features="dinov2", background=True, preset=tighter)
     """
 
-    level: float = 0.53
-    objectness: float = 0.5
+    level: float = 0.48
+    tightening: float = 0.12
+    leniency: float = 0.15
+    insistence: float = 4.0
+    objectness: float = 0.7
     adaptation: float = 0.5
     shrinkage: float = 3.0
     background: int = field(default=-1, repr=False)
     linear: Linear | None = field(default=None, repr=False)
     typical_peaks: np.ndarray | None = field(default=None, repr=False)
+    sizes: np.ndarray | None = field(default=None, repr=False)
     whitening: np.ndarray | None = field(default=None, repr=False, metadata=LOCAL)
 
     follows_labels = True
@@ -96,30 +113,38 @@ class FigureTerm(Term, kind="figure_term"):
         if (background := constraints.background) < 0:
             return self
         # A class is contrasted only within the photos that are known to have it.
-        tagged = candidates.per_image(candidates.tags)
-        areas = constraints.matrix(tagged * candidates.per_superpixel(corpus.areas))
-        whole = candidates.once("whole", lambda: _weighted_sums(corpus, areas, n_jobs))
-        inside = _weighted_sums(corpus, constraints.matrix(tagged * targets.data), n_jobs)
-        outside = whole - inside
-        # The background's row is turned round, to become the contrast that all objects share.
-        inside[background], outside[background] = outside[background], inside[background].copy()
+        labels = np.nonzero(candidates.tags)[1]
+        areas = candidates.per_superpixel(corpus.areas)
+        whole = candidates.once("whole", lambda: _sums_by_tag(candidates, areas, n_jobs))
+        inside = _sums_by_tag(candidates, targets.data, n_jobs)
+        # The background's rows are turned round, to become the contrast that all objects share.
+        inside[labels == background] *= -1
+        inside[labels == background] += whole[labels == background]
+        by_class = sparse.csr_array(np.eye(targets.shape[1])[:, labels])
+        # Otherwise one photo in which a speck has spread would outweigh a hundred others.
+        sizes = _usual_sizes(inside[:, -1], labels, targets.shape[1])
+        capped = inside / (1 + inside[:, -1] / (2 * sizes[labels] + _LEAST_SIZE))[:, None]
         figure, ground = (
             (sums[:, :-1] / np.maximum(sums[:, -1:], 1e-6) - linear.mean) * linear.scale
-            for sums in (inside, outside)
+            for sums in (by_class @ capped, by_class @ (whole - inside))
         )
         weights = (figure - ground) @ self.whitening
         weights /= np.einsum("cd,cd->c", weights, figure - ground)[:, None] + 1e-9
         parameters = np.column_stack([weights, -np.einsum("cd,cd->c", weights, ground)])
+        parameters += self.objectness * parameters[background]
         linear = replace(linear, parameters=parameters.astype(np.float32))
         scores = linear.at(corpus.descriptors[:, : len(linear.mean)], constraints.allowed, n_jobs)
         peaks = _typical_peaks(candidates, scores)
-        return replace(self, background=background, linear=linear, typical_peaks=peaks)
+        return replace(self, background=background, linear=linear, typical_peaks=peaks, sizes=sizes)
 
     def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
         """Return the cost of each candidate; that of the background is zero."""
         corpus, linear, typical = candidates.corpus, self.linear, self.typical_peaks
         if linear is None or typical is None:
             return np.zeros(candidates.shape, np.float32)
+        level, likely = self.level - self.leniency * (not candidates.training), candidates.likely
+        if self.sizes is not None:
+            level += self.tightening * _SMALL / (_SMALL + self.sizes)
 
         def of_images(images: slice) -> np.ndarray:
             bounds = corpus.offsets[images.start : images.stop + 1]
@@ -127,19 +152,42 @@ class FigureTerm(Term, kind="figure_term"):
             own = np.maximum(np.maximum.reduceat(scores, bounds[:-1] - bounds[0]), 0)
             peaks = typical + self.adaptation * candidates.tags[images] * (own - typical)
             shares = scores / np.repeat(np.maximum(peaks, _LEAST_PEAK), np.diff(bounds), axis=0)
-            costs = self.level - shares - self.objectness * (scores[:, [self.background]] - 0.5)
+            costs = level - shares
+            if likely is not None:
+                best = [a + scores[a:b].argmax(axis=0) for a, b in pairwise(bounds - bounds[0])]
+                odds = logit(likely[images].clip(0.5, _SUREST))
+                costs[best, np.arange(costs.shape[1])] -= self.insistence * odds
             costs[:, self.background] = 0
             return costs
 
         return candidates.per_pair(of_images, n_jobs)
 
 
-def _weighted_sums(corpus: Corpus, weights: sparse.csr_array, n_jobs: int | None) -> np.ndarray:
-    """Sum the local descriptors by (N, C) weights, with the total weight as a last column."""
-    pieces = blocks(weights.shape[0], _BLOCK_ROWS)
-    sums = thread_map(lambda rows: weights[rows].T @ corpus.descriptors[rows], pieces, n_jobs)
-    local = np.array(sums, np.float64)[:, :, : corpus.layout.n_local].sum(axis=0)
-    return np.column_stack([local, weights.sum(axis=0)])
+def _sums_by_tag(candidates: Candidates, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Sum the local descriptors of each photo by the weights of each of its tags' candidates.
+
+    There is a row for each true entry of ``candidates.tags``, with the total weight last.
+    """
+    corpus, tags = candidates.corpus, candidates.tags
+
+    def pattern() -> sparse.csr_array:
+        """Return the matrix from tags to superpixels, whose entries are candidates' indices."""
+        chosen = np.flatnonzero(candidates.per_image(tags))
+        rows = candidates.per_image(tags.cumsum().reshape(tags.shape) - 1)[chosen]
+        columns = candidates.per_superpixel(np.arange(len(corpus.areas)))[chosen]
+        return sparse.csr_array((chosen, (rows, columns)), (tags.sum(), len(corpus.areas)))
+
+    matrix = candidates.once("pattern", pattern)
+    matrix = sparse.csr_array((weights[matrix.data], matrix.indices, matrix.indptr), matrix.shape)
+    pieces = blocks(matrix.shape[0], _BLOCK_TAGS)
+    sums = np.concatenate(thread_map(lambda run: matrix[run] @ corpus.descriptors, pieces, n_jobs))
+    return np.column_stack([sums[:, : corpus.layout.n_local], matrix.sum(axis=1)])
+
+
+def _usual_sizes(areas: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return the median share of a photo that each class covers where it is found, (C,)."""
+    found = (areas[(labels == label) & (areas > 1e-5)] for label in range(n_classes))
+    return np.array([np.median(each) if len(each) else 0 for each in found], np.float32)
 
 
 def _typical_peaks(candidates: Candidates, scores: np.ndarray) -> np.ndarray:

@@ -68,15 +68,19 @@ class PriorTerm(Term, kind="prior_term"):
         descriptors = candidates.corpus.image_descriptors
         return candidates.once("similarities", lambda: self.model.similarities(descriptors, n_jobs))
 
-    def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
-        """Return the cost of each candidate."""
+    def probabilities(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
+        """Return the probability that each image has each tag, (n_images, C); 1 if it is known."""
         if not self.retrieves:
             likely = self.model.frequencies
         elif candidates.training and self.held_out is not None:
             likely = self.held_out
         else:
             likely = self.model.probabilities(self.similarities(candidates, n_jobs))
-        return candidates.per_image(-np.log(np.maximum(likely, candidates.tags) + 1e-9))
+        return np.maximum(likely, candidates.tags)
+
+    def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
+        """Return the cost of each candidate."""
+        return candidates.per_image(-np.log(self.probabilities(candidates, n_jobs) + 1e-9))
 
 
 @dataclass

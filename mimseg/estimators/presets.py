@@ -15,7 +15,7 @@ Pretrained, or a map   `PRETRAINED`              `PRETRAINED_OBJECTS`
 
 from dataclasses import replace
 
-from ..appearance import FigureTerm, ForestAppearance, TagLoss
+from ..appearance import FigureTerm, ForestAppearance, NoveltyTerm, TagLoss
 from ..graph import Linking
 from ..learning import Preset
 
@@ -50,9 +50,10 @@ PRETRAINED_OBJECTS = replace(
     PRETRAINED,
     tag_loss=TagLoss(power=3, coverage=0.5, decay=10, rarity=0.4, centring=0.7, n_runs=8),
     linking=Linking(within=3, between=1.5, n_retrieved=16),
-    # The tag model takes in an object's surroundings, so it gives only the start. The figure term
-    # then peels them off, a little in each round.
+    # The tag model takes in an object's surroundings, so it gives only the start, along with
+    # novelty. The figure term then peels them off, a little in each round.
     figure=FigureTerm(weights={"training": 20, "prediction": 4}),
+    novelty=NoveltyTerm(weights={"start": 20}),
     n_rounds=20,
     training_mix=0,
     prediction_mix=0,

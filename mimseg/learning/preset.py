@@ -8,6 +8,7 @@ from ..appearance import (
     Appearance,
     AppearanceTerm,
     FigureTerm,
+    NoveltyTerm,
     PriorTerm,
     SizeTerm,
     SoftmaxAppearance,
@@ -38,6 +39,8 @@ class Preset(Stage, kind="preset"):
         The edges within and between images, and so the amount of smoothing.
     figure : FigureTerm or None, default None
         The term that tells objects from their surroundings, where there is a background class.
+    novelty : NoveltyTerm or None, default None
+        The term that finds small things for the first labelling, where there is a background class.
     terms : tuple of Term, default ()
         Unary terms to add to the built-in ones.
     n_rounds : int, default 5
@@ -71,6 +74,7 @@ class Preset(Stage, kind="preset"):
     appearance: Appearance = field(default_factory=SoftmaxAppearance)
     linking: Linking = field(default_factory=Linking)
     figure: FigureTerm | None = None
+    novelty: NoveltyTerm | None = None
     terms: tuple[Term, ...] = ()
     n_rounds: int = 5
     sharpness: float | None = 1.5
@@ -112,6 +116,6 @@ class Preset(Stage, kind="preset"):
                 weights={"training": 1 - training, "prediction": 1 - prediction},
             ),
         }
-        if self.figure is not None:
-            built_in["figure"] = self.figure
+        optional = {"figure": self.figure, "novelty": self.novelty}
+        built_in |= {name: term for name, term in optional.items() if term is not None}
         return Unary(built_in | {f"terms[{k}]": term for k, term in enumerate(self.terms)})

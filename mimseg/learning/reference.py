@@ -103,6 +103,7 @@ class Reference(Stage, kind="reference"):
         n_jobs : int or None, default -1
         """
         linking, candidates = self.linking, Candidates(corpus, tags)
+        candidates.likely = _prior(unary).probabilities(candidates.for_term("prior"), n_jobs)
         for name, term in unary.terms.items():
             if term.weights.get("prediction") and not term.follows_labels:
                 unary.costs_of(name, candidates, n_jobs)  # kept for every alpha

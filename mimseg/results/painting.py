@@ -10,6 +10,7 @@ from ..runtime.threads import thread_map
 from ..superpixels import refine
 from ..superpixels.packing import PackedMap, PackedRuns
 from ..superpixels.regions import Runs
+from .second_look import redraw_small_things
 from .segmentation import Segmentations
 
 
@@ -22,6 +23,7 @@ def paint(
     refinement: tuple[int, ...],
     n_jobs: int | None = -1,
     drawn: list[PackedMap | None] | None = None,
+    background: int = -1,
 ) -> Segmentations:
     """Move the outlines between labels onto each photo's edges, and pack the results.
 
@@ -40,14 +42,19 @@ def paint(
     n_jobs : int or None, default -1
     drawn : list of PackedMap or None, optional
         Labels that the user drew, which overrule the rest.
+    background : int, default -1
+        The class in which small things are redrawn pixel by pixel, or -1 for none.
     """
 
     def outline(image: int) -> PackedRuns:
         labels = labelling.labels[corpus.offsets[image] : corpus.offsets[image + 1]]
         if not refinement or not np.ptp(labels):
             return corpus.superpixels[image]
-        superpixels = corpus.superpixels[image].unpack()
-        return PackedRuns.of(Runs.of(refine(photos[image], superpixels, labels, refinement)))
+        photo, cut = photos[image], corpus.superpixels[image].unpack()
+        refined = refine(photo, cut, labels, refinement)
+        if background in labels:
+            refined = redraw_small_things(photo, cut, refined, labels, background)
+        return PackedRuns.of(Runs.of(refined))
 
     return Segmentations(
         superpixels=thread_map(outline, range(len(corpus)), n_jobs),

@@ -61,7 +61,7 @@ def test_without_a_background_it_changes_nothing(scenes):
     (photos, tags), preset = scenes, presets.PRETRAINED_OBJECTS
     first, second = (
         MIM(tokens, preset=each, **QUICK | {"background": False}).fit(photos, tags)
-        for each in (preset, replace(preset, figure=None))
+        for each in (preset, replace(preset, figure=None, novelty=None))
     )
     assert np.array_equal(first.predict_proba(photos[:3]), second.predict_proba(photos[:3]))
 
@@ -80,22 +80,38 @@ def test_costs_match_a_naive_twin(tiny):
     covariance = np.cov(points.T, bias=True)
     covariance += term.shrinkage * covariance.diagonal().mean() * np.eye(len(covariance))
 
-    def contrast(label):
+    def contrast(label, share):
         there = corpus.areas * constraints.tags[corpus.image_of, label]
-        inside, outside = (
-            np.average(points, 0, there * b) for b in (beliefs[:, label], 1 - beliefs[:, label])
-        )
+        areas = np.bincount(corpus.image_of, there * share)
+        size = np.median(areas[areas > 0])
+        caps = 1 / (1 + areas / (2 * size + 0.004))
+        inside = np.average(points, 0, there * share * caps[corpus.image_of])
+        outside = np.average(points, 0, there * (1 - share))
         direction = np.linalg.solve(covariance, inside - outside)
-        return (points - outside) @ direction / ((inside - outside) @ direction)
+        return (points - outside) @ direction / ((inside - outside) @ direction), size
 
-    objectness, expected = 1 - contrast(-1), np.zeros(beliefs.shape)
+    objectness, expected = contrast(-1, 1 - beliefs[:, -1])[0], np.zeros(beliefs.shape)
     for label in range(beliefs.shape[1] - 1):
-        scores = contrast(label)
+        scores, size = contrast(label, beliefs[:, label])
+        scores += term.objectness * objectness
         peaks = np.array([max(scores[corpus.image_of == i].max(), 0) for i in range(12)])
         peaks = (peaks + peaks[constraints.tags[:, label]].mean()) / 2
-        expected[:, label] = (
-            term.level - scores / peaks[corpus.image_of] - term.objectness * (objectness - 0.5)
-        )
+        level = term.level + term.tightening / (1 + size / 0.02)
+        expected[:, label] = level - scores / peaks[corpus.image_of]
     np.testing.assert_allclose(
         term.costs(candidates, 2), expected[constraints.allowed.nonzero()], atol=2e-3
     )
+
+    # In new photos, a likely tag is paid for its best superpixel, and an unlikely one is not.
+    no_tags = np.zeros_like(constraints.tags)
+    likely = np.where(constraints.tags, 0.9, 0.2)
+    plain, paid = (term.costs(Candidates(corpus, no_tags, likely=p), 2) for p in (None, likely))
+    rows, labels = np.nonzero(plain != paid)
+    assert np.array_equal(np.argwhere(constraints.tags[:, :-1]), sorted_pairs(corpus, rows, labels))
+    np.testing.assert_allclose((plain - paid)[rows, labels], term.insistence * np.log(9), rtol=1e-4)
+    for row, label in zip(rows, labels, strict=True):
+        assert plain[row, label] == plain[corpus.image_of == corpus.image_of[row], label].min()
+
+
+def sorted_pairs(corpus, rows, labels):
+    return sorted(zip(corpus.image_of[rows], labels, strict=True))
