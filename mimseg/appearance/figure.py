@@ -9,8 +9,8 @@ contrasts can, and each is a linear discriminant that is refitted to the current
   resembles their objects.
 
 Both are scaled so that background averages 0 and the object 1, and a class's score is their
-weighted sum. A superpixel that scores under about half of the object's peak goes to the background, which
-sharpens the next round's contrasts.
+weighted sum. A superpixel that scores under about half of the object's peak goes to the
+background, which sharpens the next round's contrasts.
 """
 
 from dataclasses import dataclass, field, replace

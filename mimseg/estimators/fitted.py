@@ -382,8 +382,9 @@ def _segment_chunk(model: tuple[Pipeline, Predictor, int | None], chunk: _Chunk)
     (pipeline, predictor, n_jobs), photos = model, chunk.photos
     corpus = pipeline.describe(photos, chunk.superpixels, n_jobs)
     labelling = predictor.predict(corpus, chunk.possible, chunk.known, n_jobs)
+    style = predictor.sharpness, pipeline.refinement
     return paint(
-        photos, chunk.sizes, corpus, labelling, predictor.sharpness, pipeline.refinement, n_jobs
+        photos, chunk.sizes, corpus, labelling, *style, n_jobs, background=predictor.ground
     )
 
 

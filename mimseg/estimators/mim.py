@@ -245,7 +245,14 @@ class MIM(FittedModel, kind="mim"):
         predictor = Predictor.of(problem, Reference.of(problem, n_jobs), learned, alpha)
         style = predictor.sharpness, pipeline.refinement
         results = paint(
-            photos, photos.sizes, corpus, learned.labelling, *style, n_jobs, given.drawn
+            photos,
+            photos.sizes,
+            corpus,
+            learned.labelling,
+            *style,
+            n_jobs,
+            given.drawn,
+            predictor.ground,
         )
         refined = defer(refiner, results, photos, self.cache_dir, n_jobs)
 

@@ -1,11 +1,12 @@
 """Prediction: minimise the training energy over a new image, with the training labels fixed."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from ..appearance import Unary
+from ..appearance import FigureTerm, Unary
 from ..features import Corpus
 from ..inference.field import Field, Labelling, plausible
 from ..runtime.stages import Stage
@@ -54,6 +55,11 @@ class Predictor(Stage, kind="predictor"):
         labels = learned.labelling.labels[reference.rows]
         sharpness = problem.preset.calibration / alpha[0]
         return cls(learned.unary, reference, labels, alpha, sharpness, problem.solver)
+
+    @property
+    def ground(self) -> int:
+        """The class against which the figure term finds things, or -1 if there is none."""
+        return cast(FigureTerm, self.unary.terms.get("figure", FigureTerm())).background
 
     def energy(self, evidence: Evidence, n_jobs: int | None = -1) -> tuple[np.ndarray, np.ndarray]:
         """Return the (N, C) unary costs of new images and the (E,) weights of their edges.
