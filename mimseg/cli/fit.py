@@ -101,7 +101,14 @@ def fit(
         guard.reserve(report, "report")
     if masks_out:
         exporter = mimseg.io.Exporter(
-            masks_out, data.names, data.images, formats, coco_ids=coco_ids, guard=guard, n_jobs=jobs
+            masks_out,
+            data.names,
+            data.images,
+            formats,
+            coco_ids=coco_ids,
+            tiffs=tiled,
+            guard=guard,
+            n_jobs=jobs,
         )
 
     annotations = {} if tags_only else data.annotations

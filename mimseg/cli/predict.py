@@ -1,6 +1,8 @@
 """``mimseg predict``."""
 
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +11,8 @@ from typer import Argument, Option
 import mimseg
 
 from . import _options as shared
+
+_STREAMED_PIXELS = 10_000_000  # smaller pictures are quicker when predicted together
 
 
 @shared.reads_folder
@@ -58,19 +62,50 @@ def predict(
         formats,
         classes=mimseg.io.number_classes(fitted.classes_, listed) if listed else None,
         coco_ids=coco_ids,
+        tiffs=fitted.tiled,
         guard=guard,
         n_jobs=jobs,
     )
     numbered = exporter.numbered(fitted.classes_, listed)
+    sources = getattr(images, "paths", images)
+    streamed = _streamed(sources, bool(also)) if fitted.tiled else []
     with mimseg.cluster(scheduler):
-        masks = fitted.predict(images, tags=tags)
-    exporter.write(masks, fitted.classes_, numbered=numbered, n_jobs=jobs, verbose=not quiet)
+        masks = _masks(fitted, sources, tags, streamed)
+        # A streamed mask is computed as it is written: on this thread, which knows the cluster.
+        options = {"n_jobs": 1 if streamed else jobs, "verbose": not (quiet or streamed)}
+        exporter.write(masks, fitted.classes_, numbered=numbered, **options)
     files = dict(zip(names, exporter.files["masks"], strict=True))
     shared.finish(
         as_json,
         {"photos": len(names), "classes": numbered, "masks": files},
         f"Wrote {len(names)} mask{'s' * (len(names) > 1)} to {output}",
     )
+
+
+def _streamed(sources: Sequence[Any], other_formats: bool) -> list[int]:
+    """Return the pictures to predict window by window. Other formats need whole masks."""
+    from ..io.limits import MAX_PIXELS
+    from ..io.windows import windowed_size
+
+    areas = [math.prod(windowed_size(source) or [0]) for source in sources]
+    if other_formats and max(areas) > MAX_PIXELS:
+        raise ValueError(
+            f"{sources[areas.index(max(areas))]} is over the limit of {MAX_PIXELS:,} pixels for "
+            "--also. Without that, its mask is written window by window."
+        )
+    return [] if other_formats else [i for i, area in enumerate(areas) if area > _STREAMED_PIXELS]
+
+
+def _masks(model: Any, sources: Sequence[Any], tags: Any, streamed: list[int]) -> Sequence[Any]:
+    """Predict the pictures that are not `streamed` now, and the others when they are asked for."""
+    tags = tags or [None] * len(sources)
+    others = {i: k for k, i in enumerate(sorted({*range(len(sources))} - {*streamed}))}
+    masks = model.predict([sources[i] for i in others], [tags[i] for i in others])
+
+    def mask(i: int) -> Any:
+        return masks[others[i]] if i in others else model.predict_rows(sources[i], tags[i])
+
+    return mimseg.io.LazySequence(len(sources), mask)
 
 
 def _collect(places: list[Path]) -> tuple[list[str], list[Path]]:

@@ -91,7 +91,9 @@ def _add_own(result: Pictures, root: Path, named: Path | None) -> None:
     """Add the masks that mimseg wrote if they were asked for, and its copies of absent photos."""
     kinds = defaultdict(list)
     for path in sorted(result.generated):
-        if (not result.photos or (named and path.suffix == ".png")) and (own := read_origin(path)):
+        if (not result.photos or (named and path.suffix in (".png", ".tif"))) and (
+            own := read_origin(path)
+        ):
             kinds[own.kind].append(path)
     for kind in ("mask", COLOUR_MASK) if named else ():
         if masks := [path for path in kinds[kind] if named and path.is_relative_to(named)]:

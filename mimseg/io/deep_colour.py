@@ -21,7 +21,11 @@ NO_DATA_TAG = 42113  # GDAL's, which holds as text the value that stands for mis
 
 
 def has_deep_colour(image: Image.Image) -> bool:
-    """Tell whether a file that Pillow has not yet decoded has colour of more than 8 bits."""
+    """Tell whether a file that Pillow has not yet decoded has more bits or bands than it shows."""
+    if image.format == "TIFF":
+        tags, names = image.getexif(), ExifTags.Base
+        more_bands = tags.get(names.SamplesPerPixel, 1) > len(image.getbands())
+        return more_bands or np.max(tags.get(names.BitsPerSample, 8)) > 8
     if image.mode not in ("RGB", "RGBA") or not (tiles := getattr(image, "tile", None)):
         return False
     layout = tiles[0][3]  # the arguments of the decoder

@@ -14,7 +14,15 @@ from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
 from ..runtime.threads import thread_map
 from .formats import WRITERS
-from .formats.writers import FolderWriter, Job, PhotoFiles, PhotoWriter, Prediction, distinct_stems
+from .formats.writers import (
+    FolderWriter,
+    Job,
+    PhotoFiles,
+    PhotoWriter,
+    Prediction,
+    distinct_stems,
+    with_tiffs,
+)
 from .guard import Guard
 from .images import ImageFiles
 from .instances import Instance
@@ -23,6 +31,7 @@ from .masks import check_mask
 from .numbering import Numbering, number_classes
 from .origin import read_origin
 from .tags import is_background, name_key
+from .tiff_masks import MaskRows
 
 FORMATS = tuple(WRITERS)
 
@@ -106,6 +115,9 @@ class Exporter:
         As for `export`.
     classes : sequence of str, optional
         If known already, they are checked against the masks that are in the folder.
+    tiffs : bool, default False
+        Whether the mask of a TIFF is a TIFF, with its georeferencing. It may then be given as the
+        result of ``predict_rows``, if no other format is written.
     guard : Guard, optional
         The one that guards the command's other outputs, and knows its inputs.
 
@@ -124,6 +136,7 @@ class Exporter:
         *,
         classes: Sequence[str | None] | None = None,
         coco_ids: PathLike | None = None,
+        tiffs: bool = False,
         guard: Guard | None = None,
         n_jobs: int | None = -1,
     ) -> None:
@@ -145,6 +158,8 @@ class Exporter:
         for name in filter(formats.__contains__, FORMATS):
             if isinstance(writer := WRITERS[name], PhotoWriter):
                 groups: Sequence[PhotoFiles] = [writer.files(job)]
+                if tiffs and name == "masks" and images is not None:
+                    groups = [with_tiffs(groups[0], self._photos)]
             else:
                 table, paths = writer(job), [self.folder / file for file in writer.names]
                 self.guard.reserve(paths, table.kind, recognise=table.recognise)
@@ -199,7 +214,11 @@ class Exporter:
         numbering = Numbering(names, names if numbered is None else list(numbered))
 
         def write_photo(i: int) -> list[Any]:
-            mask = numbering.renumber(check_mask(masks[i], len(names), f"masks[{i}]"))
+            mask: Any = masks[i]
+            if isinstance(mask, MaskRows):
+                mask = mask.map(numbering.renumber)
+            else:
+                mask = numbering.renumber(check_mask(mask, len(names), f"masks[{i}]"))
             photo = None if self._photos is None else self._photos[i]
             prediction = Prediction(self.names[i], photo, mask, numbering)
             if instances is not None:

@@ -200,12 +200,12 @@ def raster_of(image: Image.Image, path: Source | None, reading: Reading | None) 
     chosen = reading is not None and reading.bands is not None
     if path is not None and image.format == "TIFF":
         tags, names = image.getexif(), ExifTags.Base
-        deep = np.max(tags.get(names.BitsPerSample, 8)) > 8
         layout = tags.get(names.PhotometricInterpretation, 1), tags.get(names.Compression, 1)
-        more_bands = tags.get(names.SamplesPerPixel, 1) > len(image.getbands())
-        if (chosen or deep or more_bands or NO_DATA_TAG in tags) and stores_intensities(*layout):
+        if (chosen or has_deep_colour(image) or NO_DATA_TAG in tags) and stores_intensities(
+            *layout
+        ):
             return decode_tiff(path)
-    if path is not None and has_deep_colour(image):
+    if path is not None and image.format != "TIFF" and has_deep_colour(image):
         values = decode_with_opencv(path)
     elif image.mode == "F" or image.mode.startswith("I"):
         values = np.asarray(image)

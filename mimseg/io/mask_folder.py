@@ -87,8 +87,8 @@ class MaskFolder:
         return self._lists(names) and any(still_names(o.classes, names) for o in origins)
 
     def _pictures(self) -> Iterator[Path]:
-        """Yield the PNGs that the list applies to: those that have no nearer one."""
-        for path in find_files(self.folder, {".png"}):
+        """Yield the pictures that the list applies to: those that have no nearer one."""
+        for path in find_files(self.folder, {".png", ".tif"}):
             inner = path.relative_to(self.folder).parents[:-1]
             if not any((self.folder / f / name).exists() for f in inner for name in _OWN_LISTS):
                 yield path

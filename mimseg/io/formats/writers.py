@@ -21,6 +21,8 @@ from ..files import find_files
 from ..guard import Guard
 from ..instances import Instance, connected_instances
 from ..numbering import Numbering
+from ..tiff_masks import write_tiff_mask
+from ..windows import is_tiff
 
 CLASS_LIST = "classes.txt"  # written with the masks
 
@@ -144,8 +146,17 @@ def distinct_stems(names: Sequence[str]) -> list[str]:
     return stems
 
 
+def with_tiffs(masks: PhotoFiles, photos: Sequence[Any]) -> PhotoFiles:
+    """Make the mask of each TIFF a TIFF."""
+    pairs = zip(masks.paths, photos, strict=True)
+    return masks._replace(paths=[p.with_suffix(".tif") if is_tiff(f) else p for p, f in pairs])
+
+
 def _write_mask(guard: Guard, path: Path, prediction: Prediction) -> None:
-    guard.write_mask(path, prediction.mask, prediction.classes)
+    if is_tiff(path):
+        write_tiff_mask(guard, path, prediction.mask, prediction.classes, prediction.photo)
+    else:
+        guard.write_mask(path, prediction.mask, prediction.classes)
 
 
 MASKS: PhotoWriter = PhotoWriter("mask", "{}.png", _write_mask, needs_photos=False)
