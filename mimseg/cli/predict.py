@@ -105,7 +105,8 @@ def _masks(model: Any, sources: Sequence[Any], tags: Any, streamed: list[int]) -
     def mask(i: int) -> Any:
         return masks[others[i]] if i in others else model.predict_rows(sources[i], tags[i])
 
-    return mimseg.io.LazySequence(len(sources), mask)
+    # The model's own sequence of masks also knows their objects.
+    return mimseg.io.LazySequence(len(sources), mask) if streamed else masks
 
 
 def _collect(places: list[Path]) -> tuple[list[str], list[Path]]:

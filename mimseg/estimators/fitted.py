@@ -11,14 +11,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..io import BACKGROUND, VOID, Guard, LazySequence, Photos, load_photos, name_key
+from ..io import BACKGROUND, VOID, Guard, Instance, LazySequence, Photos, load_photos, name_key
+from ..io.photos import as_sources
 from ..io.reading import Reading
 from ..io.tiff_masks import MaskRows, write_tiff_mask
 from ..io.tiles import Grid, Size, cut_photos
 from ..io.windows import TiffWindows, is_tiff, windowed_size
 from ..learning import Predictor, Preset
 from ..metrics import evaluate
-from ..results import Segmentations, TrainingGraph, defer, paint
+from ..results import ObjectModel, Segmentations, TrainingGraph, defer, paint
 from ..results.mosaic import join_rows
 from ..runtime.cache import Folder
 from ..runtime.clusters import share, spread
@@ -26,6 +27,7 @@ from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
 from ..runtime.stages import Stage, digest
 from ..runtime.threads import blocks, thread_map
+from ..supervision.annotations import read_boxes, scale_boxes
 from ..supervision.tag_tables import read_tags
 from .model_files import LOCAL_PARAMETERS, write_model
 from .pipeline import Pipeline, check_superpixels
@@ -38,6 +40,7 @@ _MUCH_LARGER = 4  # in area, of a new picture against the training photos
 _SAVED = {
     "pipeline": "pipeline_",
     "predictor": "predictor_",
+    "object_model": "object_model_",
     "preset": "preset_",
     "tags": "tags_",
     "background": "background_",
@@ -65,6 +68,7 @@ class FittedModel(BaseEstimator, Stage):
     preset_: Preset
     pipeline_: Pipeline
     predictor_: Predictor
+    object_model_: ObjectModel
     #: The user's own numbers for written masks. ``mimseg fit`` sets it, for ``mimseg predict``.
     class_list_: tuple[str | None, ...] = ()
 
@@ -87,6 +91,53 @@ class FittedModel(BaseEstimator, Stage):
     ) -> LazySequence[np.ndarray]:
         """Return (H, W, C) float32 probabilities for each photo; see `segment`."""
         return self.segment(images, tags, superpixels=superpixels).probas
+
+    def instances(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        boxes: Iterable[Any] | None = None,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> LazySequence[list[Instance]]:
+        """Find the single objects in new photos.
+
+        They are the regions of `predict`'s masks, without specks and pinholes. Objects that touch
+        are parted where pretrained features tell them apart, or by SAM with ``refine="sam"``.
+
+        Parameters
+        ----------
+        images, tags, superpixels
+            As for `segment`.
+        boxes : sequence, optional
+            For each photo, None or a list of ``(name, x0, y0, x1, y1)``. Each gives exactly one
+            object, and its class has no others in that photo. Without `tags`, a photo with boxes
+            has just their classes.
+
+        Returns
+        -------
+        sequence of lists of mimseg.io.Instance
+            Each has a ``name``, an (H, W) ``mask`` and a ``score``. The highest score comes first.
+
+        Examples
+        --------
+        >>> import mimseg
+        >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
+        >>> model = mimseg.MIM("classical", verbose=False).fit(data.images, data.tags)
+        >>> [[boat]] = model.instances(data.images[:1], boxes=[[("boat", 10, 20, 40, 30)]])
+        >>> boat.name, boat.mask.shape
+        ('boat', (48, 64))
+        """
+        if boxes is None:
+            return self.segment(images, tags, superpixels=superpixels).instances
+        check_is_fitted(self)
+        images, boxes, classes = as_sources(images), list(boxes), self.classes_.tolist()
+        # Check the boxes before the long work. Their limits can be checked only after it.
+        named = read_boxes(boxes, classes, len(images))
+        if tags is None:
+            tags = [[name for name, _ in some] or None for some in named]
+        results = self.segment(images, tags, superpixels=superpixels)
+        return results.boxed(scale_boxes(named, classes, results.sizes)).instances
 
     def segment(
         self,
@@ -231,6 +282,11 @@ class FittedModel(BaseEstimator, Stage):
         return self._training_results().masks
 
     @property
+    def instances_(self) -> LazySequence[list[Instance]]:
+        """The objects in the training photos; see `instances`. Each given box is one."""
+        return self._training_results().instances
+
+    @property
     def salience_(self) -> LazySequence[np.ndarray]:
         """How strongly each pixel of the training photos supports its label, (H, W) float32.
 
@@ -273,6 +329,10 @@ class FittedModel(BaseEstimator, Stage):
             {name: settings[key] for key, name in _SAVED.items() if key in settings}
         )
         model.classes_ = np.array(settings["classes"], str)
+        if "object_model" not in settings:  # as in files of 0.2.0
+            model.object_model_ = ObjectModel.unlearned(settings["classes"])
+            if "training" in settings:
+                settings["training"].object_model = model.object_model_
         return model
 
     @property
@@ -327,7 +387,7 @@ class FittedModel(BaseEstimator, Stage):
 
         # Workers have no use for the refiner, nor for a function that chooses bands.
         pipeline = replace(self.pipeline_, refiner=None, reading=Reading())
-        shared = share((pipeline, self.predictor_, self.n_jobs))
+        shared = share((pipeline, self.predictor_, self.object_model_, self.n_jobs))
         with progress("predicting", len(photos), self.verbose and len(photos) > 8) as advance:
             for part in spread(_segment_chunk, shared, chunks()):
                 advance(len(part))
@@ -377,14 +437,23 @@ class _Chunk(NamedTuple):
     known: np.ndarray
 
 
-def _segment_chunk(model: tuple[Pipeline, Predictor, int | None], chunk: _Chunk) -> Segmentations:
+def _segment_chunk(
+    model: tuple[Pipeline, Predictor, ObjectModel, int | None], chunk: _Chunk
+) -> Segmentations:
     """Segment some new photos, here or on a worker."""
-    (pipeline, predictor, n_jobs), photos = model, chunk.photos
+    (pipeline, predictor, objects, n_jobs), photos = model, chunk.photos
     corpus = pipeline.describe(photos, chunk.superpixels, n_jobs)
     labelling = predictor.predict(corpus, chunk.possible, chunk.known, n_jobs)
     style = predictor.sharpness, pipeline.refinement
     return paint(
-        photos, chunk.sizes, corpus, labelling, *style, n_jobs, background=predictor.ground
+        photos,
+        chunk.sizes,
+        corpus,
+        labelling,
+        *style,
+        n_jobs,
+        background=predictor.ground,
+        object_model=objects,
     )
 
 

@@ -15,7 +15,7 @@ from ..features import Corpus, Extractor, Metric
 from ..io.bands import Bands
 from ..learning import Predictor, Preset, Problem, Reference, learn
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
-from ..results import Refiner, defer, paint
+from ..results import ObjectModel, Refiner, defer, paint
 from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
 from ..runtime.threads import serial_blas
@@ -114,6 +114,8 @@ class MIM(FittedModel, kind="mim"):
         The names that mask values index.
     masks_ : sequence of (H, W) int16
         The masks inferred for the training photos.
+    instances_ : sequence of lists of mimseg.io.Instance
+        The objects in those masks.
     segmentations_ : sequence of mimseg.results.Segmentation
         The same, with superpixels and probabilities.
     tags_ : (n_images, C) bool
@@ -197,7 +199,8 @@ class MIM(FittedModel, kind="mim"):
             The first classes, in order. Any others follow alphabetically.
         boxes, points : sequence, optional
             For each photo, None or a list of ``(name, x0, y0, x1, y1)`` or of ``(name, x, y)``.
-            A class that is boxed in a photo is kept to its boxes there.
+            A class that is boxed in a photo is kept to its boxes there, and each box gives
+            one object.
         superpixels : sequence of (H, W) integer arrays, optional
             Label maps to use in place of the segmenter's.
 
@@ -243,6 +246,7 @@ class MIM(FittedModel, kind="mim"):
         with progress("learning", problem.preset.n_rounds, self.verbose) as advance:
             learned = learn(problem, alpha, n_jobs, lambda e: advance(note=f"energy {e:,.1f}"))
         predictor = Predictor.of(problem, Reference.of(problem, n_jobs), learned, alpha)
+        objects = ObjectModel.fit(corpus, learned.labelling.labels, given.classes, given.background)
         style = predictor.sharpness, pipeline.refinement
         results = paint(
             photos,
@@ -253,6 +257,7 @@ class MIM(FittedModel, kind="mim"):
             n_jobs,
             given.drawn,
             predictor.ground,
+            objects,
         )
         refined = defer(refiner, results, photos, self.cache_dir, n_jobs)
 
@@ -267,8 +272,9 @@ class MIM(FittedModel, kind="mim"):
             energies_=learned.energies,
             pipeline_=pipeline,
             predictor_=predictor,
+            object_model_=objects,
             graph_=tiling.join_graph(learned.graph(problem)),
-            segmentations_=tiling.join(results, refined, stated.drawn, n_jobs),
+            segmentations_=tiling.join(results, refined, stated.drawn, n_jobs).boxed(stated.boxes),
         )
         return self
 

@@ -25,7 +25,7 @@ from .formats.writers import (
 )
 from .guard import Guard
 from .images import ImageFiles
-from .instances import Instance
+from .instances import Instance, MasksWithObjects
 from .mask_folder import MaskFolder
 from .masks import check_mask
 from .numbering import Numbering, number_classes
@@ -68,8 +68,9 @@ def export(
         Out of "masks", "overlays", "areas", "coco", "labelme", "yolo", "yolo-boxes", "cvat",
         "cvat-masks" and "label-studio".
     instances : sequence of sequences of Instance, optional
-        Each photo's objects, such as ``model.instances_``, for all formats but masks and overlays.
-        Without them, every connected region is an object with the score 1, however small.
+        Each photo's objects, for all formats but masks and overlays. ``model.masks_`` and the
+        result of ``predict`` bring their own. In other masks, every connected region is an object
+        with the score 1, however small.
     coco_ids : path, optional
         Your COCO file of these photos, whose image and category ids the format "coco" keeps. By
         default, any that lies with `images`; without one, ids count from 1.
@@ -211,6 +212,8 @@ class Exporter:
             if given is not None and len(given) != len(self.names):
                 raise ValueError(f"there are {len(self.names)} names, but {len(given)} {what}")
         names = [str(name) for name in classes]
+        if instances is None and isinstance(masks, MasksWithObjects):
+            instances = masks.instances(names)
         numbering = Numbering(names, names if numbered is None else list(numbered))
 
         def write_photo(i: int) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -78,6 +78,14 @@ class Instance:
 
     def __repr__(self) -> str:
         return f"<Instance {self.name!r}, score {self.score:.2f}, box {self.box}>"
+
+
+@runtime_checkable
+class MasksWithObjects(Protocol):
+    """A sequence of masks that knows the objects in them, as a model's results do."""
+
+    def instances(self, classes: Sequence[str]) -> Sequence[Sequence[Instance]]:
+        """Return each photo's objects, named by the `classes` that the masks index."""
 
 
 def numbered_instances(

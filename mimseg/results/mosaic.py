@@ -63,6 +63,7 @@ def join_tiles(
         superpixels=list(maps),
         drawn=drawn or [None for _ in grids],
         sizes=np.array([grid.size for grid in grids]),
+        tiles=np.array([grid.size if grid.whole else grid.tile for grid in grids]),
         offsets=offsets,
         probabilities=sparse.vstack(probabilities, format="csr"),
     )

@@ -10,6 +10,7 @@ from ..runtime.threads import thread_map
 from ..superpixels import refine
 from ..superpixels.packing import PackedMap, PackedRuns
 from ..superpixels.regions import Runs
+from .object_model import ObjectModel
 from .second_look import redraw_small_things
 from .segmentation import Segmentations
 
@@ -24,6 +25,7 @@ def paint(
     n_jobs: int | None = -1,
     drawn: list[PackedMap | None] | None = None,
     background: int = -1,
+    object_model: ObjectModel | None = None,
 ) -> Segmentations:
     """Move the outlines between labels onto each photo's edges, and pack the results.
 
@@ -44,6 +46,8 @@ def paint(
         Labels that the user drew, which overrule the rest.
     background : int, default -1
         The class in which small things are redrawn pixel by pixel, or -1 for none.
+    object_model : ObjectModel, optional
+        Without one, the results have no objects.
     """
 
     def outline(image: int) -> PackedRuns:
@@ -63,4 +67,6 @@ def paint(
         offsets=corpus.offsets,
         labels=labelling.labels.astype(np.int16),
         probabilities=labelling.beliefs(sharpness),
+        object_model=object_model,
+        cues=None if object_model is None else object_model.cues(corpus),
     )

@@ -1,15 +1,15 @@
 """Results, kept per superpixel and expanded to pixels one image at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from joblib.parallel import ThreadingBackend
 from scipy import sparse
 
-from ..io import VOID, LazySequence
+from ..io import VOID, Instance, LazySequence
 from ..io.limits import check_size
 from ..io.masks import resize_mask
 from ..runtime.ragged import starts
@@ -17,6 +17,8 @@ from ..runtime.stages import LOCAL, Stage
 from ..runtime.threads import blocks, thread_map
 from ..superpixels.outlines import enlarge
 from ..superpixels.packing import PackedMap
+from .object_model import ObjectModel
+from .objects import Hints, find_objects
 
 
 class Packed(Protocol):
@@ -46,6 +48,8 @@ class Segmentation:
         The full size of the photo.
     drawn : PackedMap or None
         Labels that the user drew, at that size. They overrule the superpixels'.
+    hints : Hints or None
+        What `instances` needs beside the mask.
     """
 
     superpixels: np.ndarray
@@ -53,6 +57,7 @@ class Segmentation:
     probabilities: np.ndarray
     size: tuple[int, int]
     drawn: PackedMap | None = None
+    hints: Hints | None = field(default=None, repr=False)
 
     def mask(self) -> np.ndarray:
         """Return the class of each pixel, (H, W) int16."""
@@ -60,6 +65,17 @@ class Segmentation:
             self.labels.take(enlarge(self.superpixels, self.labels, self.size)), self.size
         )
         return self._with_drawn(mask)
+
+    def instances(self) -> list[Instance]:
+        """Return the objects in the mask, from the highest score down."""
+        if self.hints is None:
+            raise ValueError("Only the results of a model have objects.")
+        superpixels, drawn = enlarge(self.superpixels, self.labels, self.size), None
+        if self.drawn is not None or len(self.hints.boxes):  # these are exact to the pixel
+            superpixels = resize_mask(superpixels, self.size)
+            drawn = None if self.drawn is None else self.drawn.unpack() != VOID
+        mask = self._with_drawn(self.labels.take(superpixels))
+        return find_objects(mask, superpixels, self.probabilities, self.hints, self.size, drawn)
 
     def proba(self) -> np.ndarray:
         """Return the probability of each class at each pixel, (H, W, C) float32."""
@@ -117,6 +133,13 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
     read_ahead : int or None
         How many photos a loop unpacks at once, in threads; -1 is one for each core. It pays where
         a slow refiner has yet to run.
+    object_model : ObjectModel or None
+    cues : (N, 16) int8 or None
+        What the object model makes of each superpixel.
+    boxes : list of lists, or None
+        For each photo, the user's boxes: the class, then left, top, right and bottom as shares.
+    tiles : (n_images, 2) int or None
+        The size of each picture's tiles, if it has any.
     """
 
     superpixels: Sequence[Packed]
@@ -126,6 +149,10 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
     labels: np.ndarray
     probabilities: sparse.csr_array
     read_ahead: int | None = field(default=1, metadata=LOCAL)
+    object_model: ObjectModel | None = None
+    cues: np.ndarray | None = None
+    boxes: list[list[list[float]]] | None = None
+    tiles: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for height, width in np.unique(self.sizes, axis=0).tolist():  # a file may claim any size
@@ -133,7 +160,10 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
 
     @classmethod
     def join(cls, parts: Sequence["Segmentations"]) -> "Segmentations":
-        """Concatenate results."""
+        """Concatenate results of one model."""
+        cues = [part.cues for part in parts if part.cues is not None]
+        boxes = [some for part in parts for some in part.boxes or [[] for _ in part.sizes]]
+        tiles = [part.sizes if part.tiles is None else part.tiles for part in parts]
         return cls(
             [packed for part in parts for packed in part.superpixels],
             [packed for part in parts for packed in part.drawn],
@@ -142,6 +172,10 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
             np.concatenate([part.labels for part in parts]),
             sparse.vstack([part.probabilities for part in parts], format="csr"),
             parts[0].read_ahead,
+            object_model=next(filter(None, (part.object_model for part in parts)), None),
+            cues=np.concatenate(cues) if cues else None,
+            boxes=boxes if any(boxes) else None,
+            tiles=np.concatenate(tiles),
         )
 
     @classmethod
@@ -164,13 +198,22 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
 
     @property
     def masks(self) -> LazySequence[np.ndarray]:
-        """Each photo's (H, W) mask."""
-        return _Results(self, Segmentation.mask)
+        """Each photo's (H, W) mask. An export of this very sequence writes `instances` too."""
+        return (_Results if self.object_model is None else _Masks)(self, Segmentation.mask)
 
     @property
     def probas(self) -> LazySequence[np.ndarray]:
         """Each photo's (H, W, C) probabilities."""
         return _Results(self, Segmentation.proba)
+
+    @property
+    def instances(self) -> LazySequence[list[Instance]]:
+        """Each photo's objects."""
+        return _Results(self, Segmentation.instances)
+
+    def boxed(self, boxes: Sequence[np.ndarray]) -> "Segmentations":
+        """Return these results with the user's boxes: an (n_boxes, 5) array for each photo."""
+        return replace(self, boxes=[b.tolist() for b in boxes]) if any(map(len, boxes)) else self
 
     def most_useful(self, n: int) -> np.ndarray:
         """Return the `n` photos whose masks would help most, best first.
@@ -204,6 +247,18 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
             self.probabilities[rows].toarray(),
             tuple(self.sizes[image].tolist()),
             self.drawn[image],
+            self._hints(image, rows),
+        )
+
+    def _hints(self, image: int, rows: slice) -> Hints | None:
+        if self.object_model is None:
+            return None
+        tile = (self.sizes if self.tiles is None else self.tiles)[image]
+        return Hints(
+            self.object_model,
+            cues=None if self.cues is None else self.cues[rows],
+            boxes=np.reshape(self.boxes[image] if self.boxes else [], (-1, 5)),
+            share=float(np.prod(tile / self.sizes[image])),
         )
 
 
@@ -221,6 +276,19 @@ class _Results(LazySequence[Any]):
 
     def __repr__(self) -> str:
         return f"<LazySequence of {len(self)} items>"
+
+
+class _Masks(_Results):
+    """Masks that know their objects; see `mimseg.io.instances.MasksWithObjects`."""
+
+    def instances(self, classes: Sequence[str]) -> Sequence[list[Instance]]:
+        own = cast(ObjectModel, self._results.object_model).classes
+        names = dict(zip(own, classes, strict=False))
+        return _Results(self._results, partial(_renamed, names))[self._indices]
+
+
+def _renamed(names: dict[str, str], result: Segmentation) -> list[Instance]:
+    return [replace(each, name=names[each.name]) for each in result.instances()]
 
 
 def _part_of(results: Segmentations, part: Callable[[Segmentation], Any], image: int) -> Any:

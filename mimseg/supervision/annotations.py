@@ -94,7 +94,7 @@ class Supervision:
             raise ValueError(
                 "No image has a tag, box, point or mask, so there is nothing to learn."
             )
-        scaled = [_scaled_boxes(boxed[i], index, sizes[i], i) for i in range(n_images)]
+        scaled = scale_boxes(boxed, names, sizes)
         return cls(names, table, complete, drawn, scaled)
 
     @property
@@ -118,6 +118,21 @@ class Supervision:
             tags = np.pad(self.tags, ((0, 0), (0, 1)))
             return replace(self, classes=[*self.classes, BACKGROUND], tags=tags).with_background()
         return replace(self, background=self.named_background)
+
+
+def read_boxes(boxes: Iterable[Any], classes: Sequence[str], n_images: int) -> Shapes:
+    """Check the boxes of new photos, which may name only a model's `classes`."""
+    shapes, known = _shapes(boxes, "boxes", 4, n_images), set(map(name_key, classes))
+    for i, some in enumerate(shapes):
+        if odd := [name for name, _ in some if name_key(name) not in known]:
+            raise ValueError(f"boxes[{i}] has {odd[0]!r}, which is not one of the model's classes.")
+    return shapes
+
+
+def scale_boxes(boxes: Shapes, classes: Sequence[str], sizes: np.ndarray) -> list[np.ndarray]:
+    """Turn the result of `read_boxes` into the form of `Supervision.boxes`."""
+    index = {name_key(name): k for k, name in enumerate(classes)}
+    return [_scaled_boxes(some, index, sizes[i], i) for i, some in enumerate(boxes)]
 
 
 def _class_list(listed: list[str], used: Iterable[str]) -> list[str]:

@@ -46,7 +46,9 @@ def forget(monkeypatch):
 
 @pytest.fixture(scope="module")
 def fit(quick, train):
-    return lambda **given: quick(**{"refine": Stripes()} | given).fit(train.images, train.tags)
+    return lambda **given: quick(**{"refine": Stripes(), "cache_dir": None} | given).fit(
+        train.images, train.tags
+    )
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,7 @@ def test_a_released_model_opens_and_predicts_as_it_did(example):
     assert model.pipeline_.rough == (example == "v2/classical")
     assert ({"boat", "background"} if name == "figure" else {"sky", "grass"}) <= set(model.classes_)
     assert np.array_equal(model.masks_[0], read_mask(folder / f"{name}-training.png"))
+    assert model.instances_[0] and model.instances([read_image(FOLDER / "v1" / "photo.png")])[0]
     [mask] = model.predict([read_image(FOLDER / "v1" / "photo.png")])
     # Another processor may round a few superpixels the other way.
     assert (mask == read_mask(folder / f"{name}-predicted.png")).mean() > 0.9
