@@ -1,4 +1,4 @@
-"""DINOv2 on ONNX Runtime, against transformers."""
+"""DINOv2 on our kernels and on ONNX Runtime, against transformers."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import transformers
 from skimage import data
 
 from mimseg.features import Dinov2
-from mimseg.features.pretrained import _attention, conversion
+from mimseg.features.pretrained import _layers, converted
 from mimseg.features.pretrained.checkpoints import DEFAULT_MODEL, REVISIONS
 from mimseg.features.pretrained.on_torch import tokens_in_batches
 from mimseg.runtime.stages import digest
@@ -67,11 +67,13 @@ def weights(tmp_path_factory):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_tokens_are_those_of_transformers(design, tmp_path):
     folder = saved(module := network(design), tmp_path)
-    exact, quick = (Dinov2(folder, 64, each, device="cpu") for each in ("float32", "auto"))
+    exact = Dinov2(folder, 64, "float32", device="cpu")
+    quick = [Dinov2(folder, 64, device=device) for device in ("cpu", "CPUExecutionProvider")]
     for photo in photos((64, 64), (32, 128), (90, 50), (1, 900)):
         expected = reference(module, exact.resized(photo))
         np.testing.assert_allclose(exact([photo])[0], expected, atol=2e-4)
-        assert cosines(quick([photo])[0], expected).min() > 0.995
+        for each in quick:
+            assert cosines(each([photo])[0], expected).min() > 0.995
 
 
 def test_the_published_network_is_close_to_transformers(real_data):
@@ -82,9 +84,9 @@ def test_the_published_network_is_close_to_transformers(real_data):
     assert exact.weights_hash == "4dfaba0829d5f608"  # as in the model files of earlier releases
 
 
-def test_without_a_kernel_the_runtime_attends(weights, monkeypatch):
+def test_without_a_kernel_the_runtime_takes_over(weights, monkeypatch):
     [photo] = photos((64, 64))
-    monkeypatch.setattr(_attention, "kernels", lambda dim: range(0))
+    monkeypatch.setattr(_layers, "KERNELS", ())
     assert cosines(Dinov2(weights, 64)([photo])[0], reference(network(), photo)).min() > 0.995
 
 
@@ -114,8 +116,8 @@ def test_the_hash_is_that_of_transformers_parameters(design, tmp_path):
 
 
 def test_a_network_is_converted_once_unless_its_file_is_damaged(weights, user_cache, monkeypatch):
-    convert, calls, some = conversion.convert, [], photos((64, 64))
-    monkeypatch.setattr(conversion, "convert", lambda *given: calls.append(1) or convert(*given))
+    read, calls, some = converted.read_checkpoint, [], photos((64, 64))
+    monkeypatch.setattr(converted, "read_checkpoint", lambda name: calls.append(1) or read(name))
     first, second = (Dinov2(weights, 64)(some) for _ in range(2))
     assert len(calls) == 1 and np.array_equal(first, second)
     [path] = user_cache.glob("networks/*")
@@ -127,7 +129,7 @@ def test_it_is_silent_and_needs_neither_torch_nor_telemetry(weights):
     script = f"""
 import os, sys, numpy, mimseg
 photo = numpy.zeros((9, 9, 3), "uint8")
-[grid] = mimseg.features.Dinov2({str(weights)!r}, 64, device="cpu")([photo])
+[grid] = mimseg.features.Dinov2({str(weights)!r}, 64, "float32", device="cpu")([photo])
 print(grid.shape, os.environ["ORT_DISABLE_TELEMETRY"], *{{"torch"}} & sys.modules.keys())
 """
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}

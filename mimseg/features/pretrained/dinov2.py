@@ -17,10 +17,12 @@ from ...runtime.files import PathLike
 from ...runtime.networks import frozen, onnx_runtime
 from ...runtime.stages import LOCAL, digest
 from ...runtime.threads import thread_map
-from . import on_torch
+from . import _layers, on_torch
 from .backbone import Backbone
 from .checkpoints import DEFAULT_MODEL, Architecture, read_checkpoint
-from .on_onnx import CPU, RECIPE, OnnxNetwork
+from .converted import RECIPE, ConvertedNetwork
+from .on_kernels import KernelNetwork
+from .on_onnx import CPU, OnnxNetwork
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _LOADED = ("_device", "_network", "_module", "architecture")
@@ -30,8 +32,8 @@ _LOADED = ("_device", "_network", "_module", "architecture")
 class Dinov2(Backbone, kind="dinov2"):
     """A frozen DINOv2 network, which turns photos into maps of patch tokens.
 
-    On first use, its makers' weights are downloaded and converted for ONNX Runtime, and the result
-    is kept in the user's cache folder.
+    On first use, its makers' weights are downloaded and converted, and the result is kept in the
+    user's cache folder. It runs on mimseg's own kernels on x86-64, and otherwise on ONNX Runtime.
 
     Parameters
     ----------
@@ -49,8 +51,8 @@ class Dinov2(Backbone, kind="dinov2"):
         How many photos are worked on at once; -1 uses every core.
     device : str, default "auto"
         "cpu"; "cuda", which needs the extra "dinov2"; or "auto", which is CUDA where that can run.
-        It may also name an execution provider of ONNX Runtime, such as "CoreMLExecutionProvider",
-        which then computes in float32.
+        It may also name an execution provider of ONNX Runtime, such as "CoreMLExecutionProvider".
+        All but "CPUExecutionProvider" compute in float32.
 
     References
     ----------
@@ -163,7 +165,9 @@ class Dinov2(Backbone, kind="dinov2"):
         return CPU if self.device in ("auto", "cpu") else self.device
 
     @cached_property
-    def _network(self) -> OnnxNetwork:
+    def _network(self) -> ConvertedNetwork:
+        if self.dtype == "int8" and self.device != CPU and _layers.KERNELS:
+            return KernelNetwork(str(self.model))
         return OnnxNetwork(str(self.model), self.dtype == "int8", self._device)
 
     @cached_property

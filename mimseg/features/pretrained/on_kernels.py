@@ -1,0 +1,76 @@
+"""DINOv2 in 8-bit integers on our own kernels, for x86-64 with AVX2 or better."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ...runtime.cache import Arrays
+from . import _layers
+from .conversion import Linear, Weights
+from .converted import ConvertedNetwork
+
+_LAYERS = "qkv", "attended", "widen", "narrow"  # of each block
+_PARTS = "panels", "steps", "bias"  # of each of those
+
+
+class KernelNetwork(ConvertedNetwork):
+    """The network as packed layers. Its first and last stay in float32."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model, "panels")
+
+    def _converted(self, weights: Weights) -> Arrays:
+        arrays: dict[str, Any] = {
+            "prefix": weights.prefix(),
+            "epsilon": weights.epsilon,
+            "gated": weights.gated,
+        }
+        for name, layer in ("first", weights.patches()), ("last", weights.norm("layernorm")):
+            arrays |= {f"{name} weight": layer.weight, f"{name} bias": layer.bias}
+        blocks = [
+            (*weights.attention(i), *weights.feed_forward(i)) for i in range(weights.n_blocks)
+        ]
+        for name, layers in zip(_LAYERS, zip(*blocks, strict=True), strict=True):
+            for part, stack in zip(_PARTS, zip(*map(_packed, layers), strict=True), strict=True):
+                arrays[f"{name} {part}"] = np.stack(stack)
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+    def _started(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        return self._run
+
+    def _run(self, patches: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        arrays = self._arrays
+        embedded = patches.astype(np.float32) @ arrays["first weight"] + arrays["first bias"]
+        stream = np.concatenate([arrays["prefix"], embedded + positions])
+        # Blocks share their large arrays, since touching new memory is slow.
+        qkv, wide = (
+            np.empty((len(stream), arrays[f"{name} bias"].shape[1]), np.float32)
+            for name in ("qkv", "widen")
+        )
+        for block in range(len(arrays["qkv bias"])):
+            self._add_block(stream, block, qkv, wide)
+        variances = np.vecdot(stream, stream) / stream.shape[1] + arrays["epsilon"].item()
+        return stream / np.sqrt(variances)[:, None] @ arrays["last weight"] + arrays["last bias"]
+
+    def _add_block(self, stream: np.ndarray, block: int, qkv: np.ndarray, wide: np.ndarray) -> None:
+        arrays, kernel = self._arrays, _layers.KERNELS[-1]
+        epsilon, n_heads = arrays["epsilon"].item(), self.architecture.n_heads
+
+        def linear(name: str, x: np.ndarray, **options: Any) -> np.ndarray:
+            panels, steps, bias = (arrays[f"{name} {part}"][block] for part in _PARTS)
+            return _layers.linear(x, panels, steps, bias, kernel, **options)
+
+        heads = linear("qkv", stream, epsilon=epsilon, into=qkv).reshape(len(qkv), 3, n_heads, -1)
+        linear("attended", _layers.attend(heads, kernel), into=stream, add=True)
+        gated = arrays["gated"].item()
+        hidden = linear("widen", stream, epsilon=epsilon, gelu=not gated, into=wide)
+        if gated:
+            gate, value = np.split(hidden, 2, axis=1)
+            hidden = gate * expit(gate) * value
+        linear("narrow", hidden, after_gelu=not gated, into=stream, add=True)
+
+
+def _packed(layer: Linear) -> tuple[np.ndarray, ...]:
+    return *_layers.pack(np.ascontiguousarray(layer.weight.T)), layer.bias
