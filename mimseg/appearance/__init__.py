@@ -13,6 +13,7 @@ from .figure import FigureTerm
 from .forest import HashingForest
 from .naive_bayes import ForestAppearance, HistogramAppearance
 from .novelty import NoveltyTerm
+from .points import PointTerm
 from .prior import TagPrior, TagRegression
 from .softmax import SoftmaxAppearance
 from .tags import TagLoss, TagModel
@@ -32,6 +33,7 @@ __all__ = [
     "HistogramAppearance",
     "NoAppearance",
     "NoveltyTerm",
+    "PointTerm",
     "PriorTerm",
     "SizeTerm",
     "SoftmaxAppearance",

@@ -12,6 +12,7 @@ from ..io.class_lists import CLASS_LISTS, read_class_list
 from ..io.formats import Context, PhotoTags
 from ..io.text import NoTagsError
 from ..runtime.files import PathLike
+from .answers import only_answers, take_answers, with_answers
 from .assembly import assemble
 from .dataset import Dataset
 from .discovery import Found, discover
@@ -54,7 +55,8 @@ def load_dataset(
     annotations : path or bool, default=True
         A file or folder of drawings or mask pictures. True looks in `folder`, and False uses
         none. Give a path if they lie elsewhere, if the folder holds several sets, or if they are
-        mimseg's own unedited predictions, which are otherwise passed over.
+        mimseg's own unedited predictions, which are otherwise passed over. The answers that a
+        report saves are read as points, and add to the folder's own annotations.
     classes : path or sequence of str, default=None
         The class of each value in the mask pictures, and of each tag that is a number. By
         default, the nearest class list, such as ``classes.txt``. It also names the classes of YOLO
@@ -115,7 +117,10 @@ def load_dataset(
         raise ValueError('tags must be a path, "folders" or "keywords"; give lists of tags to fit')
     replacements, root = read_synonyms(synonyms), _absolute(folder)
     place = annotations if isinstance(annotations, bool) else _absolute(annotations)
+    if answers := only_answers(place):
+        place = True
     found = discover(root, place, classes, skip_missing, n_jobs)
+    answers = take_answers(found, answers)
     found.files |= {_absolute(p) for p in (synonyms, classes) if isinstance(p, str | os.PathLike)}
     if not (found.sources or found.generated):
         raise ValueError(f"{folder} holds no photos")
@@ -145,7 +150,9 @@ def load_dataset(
             warnings.warn(message, stacklevel=2)
     _check_masks_are_named(found, listed, replacements)
     found.numbered = found.numbered or _list_at_top(found, listed)
-    return assemble(found, listed, origins, replacements, negatives, min_count, undrawn, n_jobs)
+    data = assemble(found, listed, origins, replacements, negatives, min_count, undrawn, n_jobs)
+    replacements |= dict.fromkeys(negatives, BACKGROUND)
+    return with_answers(data, answers, found, replacements, skip_missing, n_jobs)
 
 
 def _list_at_top(found: Found, listed: PhotoTags) -> list[str | None]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -19,9 +20,10 @@ from ..io.tiles import Grid, Size, cut_photos
 from ..io.windows import TiffWindows, is_tiff, windowed_size
 from ..learning import Predictor, Preset
 from ..metrics import evaluate
-from ..results import ObjectModel, Segmentations, TrainingGraph, defer, paint
+from ..results import Look, ObjectModel, Questions, Segmentations, TrainingGraph, defer, paint
 from ..results.mosaic import join_rows
 from ..runtime.cache import Folder
+from ..runtime.checks import check_number
 from ..runtime.clusters import share, spread
 from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
@@ -48,6 +50,7 @@ _SAVED = {
     "energies": "energies_",
     "search": "search_",
     "training": "segmentations_",
+    "questions": "questions_",
     "class_list": "class_list_",
 }
 
@@ -299,6 +302,33 @@ class FittedModel(BaseEstimator, Stage):
     def most_useful(self, n: int = 10) -> np.ndarray:
         """Return the indices of the `n` training photos whose masks would help most, best first."""
         return self._training_results().most_useful(n)
+
+    def looks(self, n: int = 10) -> list[Look]:
+        """Return the groups of look-alike training regions that are most worth asking about.
+
+        To answer one, pass its points to `fit` under the right name, or as "background". They then
+        move all the regions that look like them. A small collection may have fewer than `n` looks.
+
+        Returns
+        -------
+        list of mimseg.results.Look
+            Those whose answers would change most come first.
+
+        Examples
+        --------
+        >>> import mimseg
+        >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
+        >>> model = mimseg.MIM("classical", verbose=False).fit(data.images, data.tags)
+        >>> points = [[] for _ in data.images]
+        >>> for look in model.looks(5):
+        ...     for photo, x, y in look.points:
+        ...         points[photo].append((look.name, x, y))  # or the name that is right
+        >>> model = model.fit(data.images, data.tags, points=points)
+        """
+        check_number("n", n, Integral, 0)
+        results = self._training_results()
+        questions: Questions = self._result("questions_", "The file has no looks; fit again.")
+        return questions.looks(n, results, self.classes_.tolist(), self.n_jobs)
 
     def neighbours(self, image: int, superpixel: int) -> list[tuple[int, int, float]]:
         """Return the (image, superpixel, weight) in other training photos that one is linked to.

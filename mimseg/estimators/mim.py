@@ -15,7 +15,7 @@ from ..features import Corpus, Extractor, Metric
 from ..io.bands import Bands
 from ..learning import Predictor, Preset, Problem, Reference, learn
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
-from ..results import ObjectModel, Refiner, defer, paint
+from ..results import ObjectModel, Questions, Refiner, defer, paint
 from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
 from ..runtime.threads import serial_blas
@@ -199,6 +199,7 @@ class MIM(FittedModel, kind="mim"):
             The first classes, in order. Any others follow alphabetically.
         boxes, points : sequence, optional
             For each photo, None or a list of ``(name, x0, y0, x1, y1)`` or of ``(name, x, y)``.
+            Points move the regions that look like them, in every photo; see `looks`.
             A class that is boxed in a photo is kept to its boxes there, and each box gives
             one object.
         superpixels : sequence of (H, W) integer arrays, optional
@@ -265,13 +266,14 @@ class MIM(FittedModel, kind="mim"):
         self.__dict__.update(
             selection,
             classes_=np.array(given.classes),
-            tags_=tiling.join_tags(problem.constraints.tags),
+            tags_=tiling.join_tags(problem.constraints.tags | given.tags),
             background_=given.background >= 0,
             preset_=problem.preset,
             metrics_=list(corpus.layout.distances),
             energies_=learned.energies,
             pipeline_=pipeline,
             predictor_=predictor,
+            questions_=Questions.of(corpus, problem.constraints, learned.labelling, style[0]),
             object_model_=objects,
             graph_=tiling.join_graph(learned.graph(problem)),
             segmentations_=tiling.join(results, refined, stated.drawn, n_jobs).boxed(stated.boxes),

@@ -66,6 +66,7 @@ PAPER = Preset(
     tag_loss=None,
     appearance=ForestAppearance(),
     linking=Linking(k=5, p=2, within=2, between=2, sharpened=False),
+    points=None,
     sharpness=None,
     training_mix=0,
     prediction_mix=0,

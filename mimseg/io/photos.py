@@ -52,7 +52,8 @@ def load_photos(
     Parameters
     ----------
     images : sequence of paths or arrays
-        Arrays may be grey, RGB or RGBA, of any number type.
+        Arrays may be grey, RGB or RGBA, of any number type. Torch's tensors may have their channels
+        first.
     max_side : int or None
         Larger photos are reduced until their longer side is this; none is enlarged.
     n_jobs : int, default -1
@@ -102,6 +103,7 @@ def read_photo(
     photo: Any, max_side: int | None, reading: Reading | None = None
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Read a file, array or Pillow image at a bounded size. Also return its full size."""
+    photo = _from_tensor(photo)
     if isinstance(photo, str | bytes | os.PathLike):
         return read_reduced(photo, max_side, reading)
     if reading and (raster := _raster(photo, reading)) is not None:
@@ -130,9 +132,26 @@ def _raster(photo: Any, reading: Reading) -> Raster | None:
             return raster_of(image, photo, reading)
     if isinstance(photo, Image.Image):
         return raster_of(ImageOps.exif_transpose(photo), None, reading)
-    raster = Raster.of(photo, any_bands=reading.bands is not None)
+    raster = Raster.of(_from_tensor(photo), any_bands=reading.bands is not None)
     check_size(*raster.values.shape)
     return None if reading.bands is None and raster.values.dtype == np.uint8 else raster
+
+
+def _from_tensor(photo: Any) -> Any:
+    """Return a torch tensor as an array with its channels last, and any other photo as it is."""
+    if not _is_tensor(photo):
+        return photo
+    photo = photo.detach().cpu()
+    array = (photo.float() if photo.is_floating_point() else photo).numpy()
+    return array.transpose(1, 2, 0) if _channels_first(array.shape) else array
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "detach")  # so that torch need not be imported
+
+
+def _channels_first(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:]) and shape[2] > 4
 
 
 def _kept_or_read(
@@ -155,7 +174,8 @@ def as_sources(images: Any) -> Sequence[Any]:
             "or mimseg.io.find_images(folder) for a folder"
         )
     shape: Any = getattr(images, "shape", ())
-    if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
+    has_channels = len(shape) == 3 and (shape[2] <= 4 or (_is_tensor(images) and shape[0] <= 4))
+    if isinstance(images, Image.Image) or len(shape) == 2 or has_channels:
         raise ValueError("images must be a sequence of photos, not one photo: pass [image]")
     if isinstance(images, Mapping | set) or not isinstance(images, Iterable):
         raise ValueError(

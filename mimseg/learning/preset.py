@@ -9,6 +9,7 @@ from ..appearance import (
     AppearanceTerm,
     FigureTerm,
     NoveltyTerm,
+    PointTerm,
     PriorTerm,
     SizeTerm,
     SoftmaxAppearance,
@@ -41,6 +42,8 @@ class Preset(Stage, kind="preset"):
         The term that tells objects from their surroundings, where there is a background class.
     novelty : NoveltyTerm or None, default None
         The term that finds small things for the first labelling, where there is a background class.
+    points : PointTerm or None, default PointTerm()
+        The term through which points and scribbles move the regions that look like them.
     terms : tuple of Term, default ()
         Unary terms to add to the built-in ones.
     n_rounds : int, default 5
@@ -67,7 +70,7 @@ class Preset(Stage, kind="preset"):
     >>> from mimseg import MIM, presets
     >>> model = MIM(preset=replace(presets.CLASSICAL, prior_weight=0.5))
     >>> list(model.preset.unary().terms)
-    ['prior', 'tags', 'size', 'appearance']
+    ['prior', 'tags', 'size', 'appearance', 'points']
     """
 
     tag_loss: TagLoss | ActivationLoss | None = field(default_factory=TagLoss)
@@ -75,6 +78,7 @@ class Preset(Stage, kind="preset"):
     linking: Linking = field(default_factory=Linking)
     figure: FigureTerm | None = None
     novelty: NoveltyTerm | None = None
+    points: PointTerm | None = field(default_factory=PointTerm)
     terms: tuple[Term, ...] = ()
     n_rounds: int = 5
     sharpness: float | None = 1.5
@@ -116,6 +120,6 @@ class Preset(Stage, kind="preset"):
                 weights={"training": 1 - training, "prediction": 1 - prediction},
             ),
         }
-        optional = {"figure": self.figure, "novelty": self.novelty}
+        optional = {"figure": self.figure, "novelty": self.novelty, "points": self.points}
         built_in |= {name: term for name, term in optional.items() if term is not None}
         return Unary(built_in | {f"terms[{k}]": term for k, term in enumerate(self.terms)})

@@ -5,6 +5,15 @@ shows and ``figure.savefig(path)`` writes. None of them touches pyplot's global 
 """
 
 from ..io import colourise, overlay
-from .figures import confusion, masks, neighbours, regions, search_trace
+from .figures import confusion, looks, masks, neighbours, regions, search_trace
 
-__all__ = ["colourise", "confusion", "masks", "neighbours", "overlay", "regions", "search_trace"]
+__all__ = [
+    "colourise",
+    "confusion",
+    "looks",
+    "masks",
+    "neighbours",
+    "overlay",
+    "regions",
+    "search_trace",
+]

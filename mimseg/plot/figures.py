@@ -10,13 +10,14 @@ import numpy as np
 from ..io import VOID, load_photos, overlay, palette
 from ..io.masks import resize_mask, values_in
 from ..io.tags import is_background
-from .crops import confidences, extremes, spotlight
+from .crops import confidences, extremes, look_crops, spotlight
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..learning.ucb import Trace
     from ..metrics import Scores
+    from ..results import Look
 
 _SIDE = 512
 
@@ -119,6 +120,35 @@ def regions(
         for cell, i in zip(row, chosen, strict=False):
             picture = spotlight(_photo(images, i), segmentations[i].small_mask == label)
             _draw(cell, picture, f"photo {i}: {found[i]:.0%}")
+    return figure
+
+
+def looks(model: Any, images: Sequence[Any], looks: Sequence["Look"]) -> "Figure":
+    """Show a row of crops for each look, beside its index and the model's guess.
+
+    Parameters
+    ----------
+    model : MIM or GMIM
+    images : sequence of paths or arrays
+        The training photos.
+    looks : sequence of Look
+        From ``model.looks(n)``.
+
+    Examples
+    --------
+    >>> import mimseg
+    >>> data = mimseg.datasets.make_scenes(12, 0, size=(48, 64))
+    >>> model = mimseg.MIM(features="classical", verbose=False).fit(data.images, data.tags)
+    >>> figure = mimseg.plot.looks(model, data.images, model.looks(3))
+    """
+    if not looks:
+        raise ValueError("there are no looks to show")
+    crops = look_crops(model, images, looks, model.segmentations_)
+    figure, axes = _grid(len(looks), max(map(len, crops)), 1.3, 1.3)
+    for k, (row, look, pictures) in enumerate(zip(axes, looks, crops, strict=True)):
+        row[0].set_ylabel(f"{k}: {look.name}", parse_math=False)
+        for cell, picture in zip(row, pictures, strict=False):
+            cell.imshow(picture)
     return figure
 
 

@@ -1,6 +1,5 @@
 """Gather what the report shows, and fill in its template."""
 
-import base64
 import io
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,6 +20,8 @@ from ..plot.crops import confidences, extremes, spotlight
 from ..runtime.files import PathLike
 from ..runtime.progress_bars import progress
 from ..runtime.threads import thread_map
+from .pictures import data_uri, picture_uri
+from .questions import earlier_answers, questions
 
 # The page has pictures of at most so many photos and classes. Its figures cover them all.
 MAX_PHOTOS, MAX_CLASSES = 600, 60
@@ -39,6 +40,8 @@ def write_report(
     overwrite: bool = False,
 ) -> None:
     """Write a page with each class's regions, the overlays, the scores and what to do next.
+
+    For the training photos it also asks about the model's looks, and saves the answers as a file.
 
     Parameters
     ----------
@@ -130,6 +133,8 @@ def render_report(
         n_scored=len(scored),
         confusion=_confusion(scores) if scores else None,
         search=_search(model),
+        looks=questions(model, data, results),
+        answers=earlier_answers(data),
     )
     return page.encode(errors="replace")
 
@@ -220,7 +225,9 @@ def _pictures(
     def encode(i: int) -> None:
         photo, mask = load_photos(data.images[i : i + 1], 2 * _THUMBNAIL)[0], results[i].small_mask
         for label in wanted[i]:
-            regions[i, label] = _uri(Image.fromarray(spotlight(photo, mask == label)), "jpeg")
+            regions[i, label] = picture_uri(
+                Image.fromarray(spotlight(photo, mask == label)), "jpeg"
+            )
         if i in in_gallery:
             (small := Image.fromarray(photo)).thumbnail((_THUMBNAIL, _THUMBNAIL))
             mask = resize_mask(mask, small.size[::-1])
@@ -229,21 +236,12 @@ def _pictures(
             tint = plot.overlay(black, mask, 1, colours, classes=model.classes_)
             layer = Image.fromarray(tint).convert("P", palette=Image.Palette.ADAPTIVE)
             layer.info["transparency"] = layer.palette.colors.get((0, 0, 0))  # type: ignore[union-attr]
-            photos[i] = {"photo": _uri(small, "jpeg"), "mask": _uri(layer, "png")}
+            photos[i] = {"photo": picture_uri(small, "jpeg"), "mask": picture_uri(layer, "png")}
         advance()
 
     with progress("reporting", len(wanted), model.verbose) as advance:
         thread_map(encode, wanted, model.n_jobs)
     return photos, regions
-
-
-def _uri(picture: Image.Image, kind: str) -> str:
-    picture.save(buffer := io.BytesIO(), kind, optimize=True)
-    return _data_uri(buffer, kind)
-
-
-def _data_uri(buffer: io.BytesIO, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def _confusion(scores: Scores) -> list[tuple[str, list[float]]]:
@@ -257,4 +255,4 @@ def _search(model: Any) -> str | None:
     plot.search_trace(model.search_, model.metrics_).savefig(
         buffer := io.BytesIO(), format="png", dpi=130
     )
-    return _data_uri(buffer, "png")
+    return data_uri(buffer, "png")

@@ -35,6 +35,9 @@ class Supervision:
         The class, then left, top, right and bottom as shares of the image.
     background : int
         The class that every image may contain, or -1.
+    doubted : (n_images, C) bool or None
+        The entries of `tags` that only a point claims, against the image's own tags. One of the two
+        is a slip, so such a class may be in the image, but is not known to be.
     """
 
     classes: list[str]
@@ -43,6 +46,7 @@ class Supervision:
     drawn: list[PackedMap | None]
     boxes: list[np.ndarray]
     background: int = -1
+    doubted: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -75,9 +79,14 @@ class Supervision:
         index = {name_key(name): k for k, name in enumerate(names)}
         table = np.zeros((n_images, len(names)), bool)
         complete = np.array([row is not None for row in tagged])
+        doubted, in_use = np.zeros_like(table), {name_key(n) for row in tagged for n in row or ()}
 
         def draw(i: int) -> PackedMap | None:
             table[i, [index[name_key(name)] for name in named[i]]] = True
+            if pointed[i] and tagged[i] is not None and (masks is None or masks[i] is None):
+                stated = map(name_key, [*tagged[i], BACKGROUND, *(name for name, _ in boxed[i])])  # type: ignore[misc]
+                claimed = in_use.intersection(map(name_key, named[i])).difference(stated)
+                doubted[i, [index[key] for key in claimed]] = True
             dots = [(index[name_key(name)], xy) for name, xy in pointed[i]]
             drawn = _drawing(None if masks is None else masks[i], dots, sizes[i], len(listed), i)
             if drawn is None:
@@ -95,7 +104,9 @@ class Supervision:
                 "No image has a tag, box, point or mask, so there is nothing to learn."
             )
         scaled = scale_boxes(boxed, names, sizes)
-        return cls(names, table, complete, drawn, scaled)
+        return cls(
+            names, table, complete, drawn, scaled, doubted=doubted if doubted.any() else None
+        )
 
     @property
     def named_background(self) -> int:
@@ -115,8 +126,10 @@ class Supervision:
     def with_background(self) -> "Supervision":
         """Let every image contain background, which becomes the last class if it is not one yet."""
         if self.named_background < 0:
-            tags = np.pad(self.tags, ((0, 0), (0, 1)))
-            return replace(self, classes=[*self.classes, BACKGROUND], tags=tags).with_background()
+            tags = np.pad(self.tags, column := ((0, 0), (0, 1)))
+            doubted = None if self.doubted is None else np.pad(self.doubted, column)
+            classes = [*self.classes, BACKGROUND]
+            return replace(self, classes=classes, tags=tags, doubted=doubted).with_background()
         return replace(self, background=self.named_background)
 
 

@@ -77,6 +77,8 @@ def constrain(given: Supervision, corpus: Corpus, n_jobs: int | None = -1) -> Co
     possible = np.where(complete[:, None], tags, tags.any(axis=0))
     if given.background >= 0:
         possible[:, given.background] = True
+    if given.doubted is not None:
+        tags &= ~given.doubted
 
     def narrow(i: int) -> tuple[sparse.csr_array, np.ndarray]:
         superpixels = corpus.superpixels[i].unpack()
@@ -93,6 +95,8 @@ def constrain(given: Supervision, corpus: Corpus, n_jobs: int | None = -1) -> Co
         rows, source = corpus.rows(np.array(annotated)), np.arange(len(fixed))
         source[rows], fixed[rows] = len(fixed) + np.arange(len(rows)), np.concatenate(flags)
         allowed = sparse.vstack([allowed, *narrowed], format="csr")[source]
+    if given.doubted is not None:  # such a point keeps its label, but teaches no more than others
+        fixed &= ~given.doubted[corpus.image_of, allowed.indices[allowed.indptr[:-1]]]
     return Constraints(given.classes, allowed, tags, complete, fixed, given.background)
 
 

@@ -51,6 +51,8 @@ def cut_supervision(
     cut_up = replace(
         given, tags=np.array(tags), complete=np.array(complete), drawn=drawn, boxes=boxes
     )
+    if given.doubted is not None:
+        cut_up.doubted = given.doubted.repeat(list(map(len, grids)), axis=0)
     return cut_up, np.array(unsettled)
 
 

@@ -51,3 +51,15 @@ def test_progress_bars_need_a_terminal(terminal, monkeypatch, capsys):
     with progress("counting", 2) as advance:
         advance(2)
     assert bool(capsys.readouterr().err) == (terminal == "1")
+
+
+def test_tensors_may_have_their_channels_first(model, unseen):
+    torch = pytest.importorskip("torch")
+    images = np.array(unseen.images[:3])
+    batch = torch.from_numpy(images).permute(0, 3, 1, 2)
+    scaled = (batch / 255).requires_grad_()
+    for given in (batch, list(batch), scaled, batch.bfloat16(), torch.from_numpy(images)):
+        assert np.array_equal(model.predict(given), model.predict(images))
+    assert model.predict(batch[:, :1])[0].shape == (48, 64)
+    with pytest.raises(ValueError, match="not one photo"):
+        model.predict(batch[0])

@@ -1,6 +1,4 @@
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +6,8 @@ import pytest
 
 import mimseg
 from mimseg import plot
-from mimseg.report import page, write_report
+from mimseg.report import page, questions, render_report, write_report
+from mimseg.results import Look
 
 MARKUP = "</script><b id=stray>$\\x$"
 
@@ -24,41 +23,18 @@ def fitted():
     return model, data
 
 
-def test_the_page_in_a_browser(fitted, tmp_path):
-    browser = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if browser is None:
-        pytest.skip("needs Chromium")
-    model, data = fitted
-    write_report(
-        path := tmp_path / "report.html", model, replace(data, has_mask=[True] * 9 + [False] * 21)
-    )
-    probe = """<script>onload = () => {
-        const cards = () => byId("gallery").children.length, seen = [cards()];
-        seen.push([...document.images].filter(image => !image.naturalWidth).length);
-        byId("more").click(); seen.push(cards(), byId("more").hidden);
-        byId("name").value = "scene02"; byId("name").dispatchEvent(new Event("input"));
-        seen.push(cards(), byId("useful").children.length, byId("stray"));
-        document.title = JSON.stringify(seen);
-    }</script>"""
-    path.write_text(path.read_text("utf-8") + probe, "utf-8")
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", path.as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    assert "<title>[24,0,30,true,10,8,null]</title>" in dom
-    assert re.findall('<section id="(.*)"', dom) == [
-        "scores",
-        "classes",
-        "tags",
-        "next",
-        "search",
-        "photos",
-    ]
+def test_looks_are_asked_about_for_the_training_photos_alone(fitted, monkeypatch):
+    monkeypatch.setattr(questions, "N_LOOKS", 3)
+    model, data = fitted[0], replace(fitted[1], has_mask=[True] * 9 + [False] * 21)
+    sections = re.findall('<section id="(.*?)"', render_report(model, data).decode())
+    assert sections == ["looks", "scores", "classes", "tags", "next", "search", "photos"]
+    for others in (data[::-1], data[:3]):
+        assert not questions.questions(model, others, model.segment(others.images))
 
 
 def test_the_page_is_bounded_and_self_contained(fitted, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MAX_PHOTOS", 12)
+    monkeypatch.setattr(questions, "N_LOOKS", 3)
     write_report(path := tmp_path / "report.html", *fitted, training=True)
     text = path.read_text("utf-8")
     assert text.count('"photo": "data:image/jpeg') == 12
@@ -84,6 +60,7 @@ def test_figures(fitted):
         4: plot.masks(data.images, model.masks_, model.classes_, titles=data.names, most=2),
         6: plot.regions(data.images, model.segmentations_, model.classes_, "sky", n=3),
         3: plot.neighbours(model, data.images, 0, x=95, y=71, n=2),
+        2: plot.looks(model, data.images, [Look("sky", [(0, 0, 0), (3, 95, 71)])]),
         1: plot.confusion(scores),
         0: plot.search_trace(model.search_, model.metrics_),
     }

@@ -6,6 +6,7 @@ A format that can also be written has a writer (see `writers`), which is listed 
 
 from ..text import reading
 from . import (
+    answers,
     areas,
     cityscapes,
     class_folders,
@@ -50,6 +51,8 @@ FORMATS: tuple[Format, ...] = (
     cityscapes.FORMAT,
     # Recognised, so that a refusal can name them
     data_files.FORMAT,
+    # Points that add to any of the others
+    answers.FORMAT,
     # Tags alone
     roboflow.FORMAT,
     hugging_face.FORMAT,
