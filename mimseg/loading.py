@@ -31,7 +31,7 @@ def load(path: PathLike, **settings: Any) -> MIM:
         pretrained network, `features` may name another place to find the same weights. `refine` may
         turn SAM on ("sam", or its folder) or off (True) for new photos, since learning does not use
         it. `bands` may say where new pictures have the same bands. `tiled` may be turned on if
-        the training photos were all of one size.
+        the training photos were all of one size, and `overlap` may be changed.
 
     Returns
     -------
@@ -50,7 +50,13 @@ def load(path: PathLike, **settings: Any) -> MIM:
     >>> mimseg.load("model.mimseg", n_jobs=1).predict(data.images[:1])[0].shape
     (48, 64)
     """
-    if unknown := settings.keys() - {*LOCAL_PARAMETERS, *_CODE_PARAMETERS, "refine", "tiled"}:
+    if unknown := settings.keys() - {
+        *LOCAL_PARAMETERS,
+        *_CODE_PARAMETERS,
+        "refine",
+        "tiled",
+        "overlap",
+    }:
         raise ValueError(f"A fitted model cannot take another {', '.join(sorted(unknown))}.")
 
     def own_code(parameter: str, name: str) -> Any:

@@ -28,6 +28,10 @@ def predict(
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
     tiled: shared.Tiled = False,
+    overlap: Annotated[
+        float | None,
+        Option(min=0, max=0.75, help="How much tiles overlap; 0.25 is twice as fast as 0.5."),
+    ] = None,
     cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
@@ -39,6 +43,8 @@ def predict(
     """Write a mask for each photo. Give --tags if the photos' tags are known."""
     formats = shared.output_formats(also, coco_ids)
     fitted = shared.load_model(model, backbone, refine, tiled, cache_dir, jobs, quiet)
+    if overlap is not None:
+        fitted.set_params(overlap=overlap)
     tags, inputs = None, [model]
     if reading["tags"] is None and reading["annotations"] is True:
         names, paths = _collect(photos)

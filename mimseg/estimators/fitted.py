@@ -32,6 +32,7 @@ from ..runtime.threads import blocks, thread_map
 from ..supervision.annotations import read_boxes, scale_boxes
 from ..supervision.tag_tables import read_tags
 from .model_files import LOCAL_PARAMETERS, write_model
+from .parameters import check_overlap
 from .pipeline import Pipeline, check_superpixels
 from .scoring import tag_score
 from .tiling import Tiling
@@ -66,6 +67,7 @@ class FittedModel(BaseEstimator, Stage):
     n_jobs: int | None
     verbose: bool
     tiled: bool
+    overlap: float
     classes_: np.ndarray
     background_: bool
     preset_: Preset
@@ -167,7 +169,9 @@ class FittedModel(BaseEstimator, Stage):
             ``refine="sam"``, SAM runs on a photo when its result is first read.
         """
         tile, pipeline = self._prepare(), self.pipeline_
-        tiling = Tiling.read(images, pipeline.reading, tile, pipeline.max_side, self.n_jobs)
+        tiling = Tiling.read(
+            images, pipeline.reading, tile, self.overlap, pipeline.max_side, self.n_jobs
+        )
         check_superpixels(superpixels, tiling.sizes)
         if tile is None:
             self._suggest_tiles(tiling.sizes)
@@ -211,11 +215,11 @@ class FittedModel(BaseEstimator, Stage):
         if (tile := self._prepare()) is None:
             raise ValueError("Only a model with tiled=True predicts a picture window by window.")
         pipeline, pixels = self.pipeline_, picture
-        if size := windowed_size(picture):
-            pixels = TiffWindows(picture, pipeline.reading, Grid.of(size, tile).tile[0])
-        else:
+        if not (size := windowed_size(picture)):
             pixels = load_photos([picture], None, 1, pipeline.reading)[0]
-        grid = Grid.of(size or pixels.shape[:2], tile)
+        grid = Grid.of(size or pixels.shape[:2], tile, self.overlap)
+        if size:
+            pixels = TiffWindows(picture, pipeline.reading, grid.tile[0])
         photos = cut_photos([pixels], [grid], pipeline.max_side)
         tiling = Tiling(photos, np.array([grid.size]), pipeline.reading, tile, [grid])
         classes = tiling.cut_tags(*self._possible_classes([tags], 1))
@@ -369,12 +373,13 @@ class FittedModel(BaseEstimator, Stage):
     def fingerprint(self) -> str:
         """A hash of all that the model's predictions depend on."""
         check_is_fitted(self)
-        stages = self.pipeline_, self.predictor_
-        return digest(self.classes_.tolist(), self.background_, bool(self.tiled), *stages)
+        stages, tiles = (self.pipeline_, self.predictor_), self.overlap if self.tiled else None
+        return digest(self.classes_.tolist(), self.background_, tiles, *stages)
 
     def _prepare(self) -> Size | None:
         """Get ready to predict. Return the size of a tile, or None if pictures stay whole."""
         check_is_fitted(self)
+        check_overlap(self.overlap)
         if self.tiled and self.pipeline_.tile is None:
             raise ValueError(
                 "This model knows no one size of its training photos, so it has no scale to cut "

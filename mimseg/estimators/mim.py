@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -88,6 +88,9 @@ class MIM(FittedModel, kind="mim"):
     tile_size : int, optional
         The side of a tile in pixels. By default a tile is like a typical training picture, or has
         sides of `max_side` if that is large. Lower it for finer detail, and raise it for context.
+    overlap : float, default 0.5
+        The share of its side that a tile of a new picture has in common with the next, up to 0.75.
+        0.25 halves the time, and is a little less accurate. With 0 there are seams.
     bands : sequence of int or callable, optional
         For pictures with more than red, green and blue: the three bands to use as those, counted
         from 1, as in ``(8, 4, 3)``. Or a function from (h, w, B) values to one or three numbers for
@@ -162,6 +165,7 @@ class MIM(FittedModel, kind="mim"):
     max_side: int = 384
     tiled: bool = False
     tile_size: int | None = None
+    overlap: float = 0.5
     bands: Bands = None
     solver: str = "native"
     block_images: int = 4000
@@ -322,7 +326,8 @@ def _completed(
     background = model.background
     if background == "auto":
         measure = partial(unexplained_share, corpus, rng=rng.spawn(1)[0], n_jobs=model.n_jobs)
-        background, reason = needs_background(given, pretrained, measure)
+        sure = given if given.doubted is None else replace(given, tags=given.tags & ~given.doubted)
+        background, reason = needs_background(sure, pretrained, measure)
         if model.verbose:
             decision = "Added a" if background else "No"
             print(f"{decision} background class: {reason}.", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ def check(given: dict[str, Any]) -> None:
     if given["tile_size"] is not None and not given["tiled"]:
         raise ValueError("tile_size (--tile-size) needs tiled=True (--tiled).")
     check_choice("solver", given["solver"], SOLVERS)
+    check_overlap(given["overlap"])
     check_bands(given["bands"])
     for name, (kind, low, high) in _NUMBERS.items():
         if given[name] is not None or name in _REQUIRED:
@@ -67,6 +68,11 @@ def check(given: dict[str, Any]) -> None:
             raise ValueError(f"metrics must hold mimseg.features.Metric objects, not {metric!r}.")
         check_choice(f"The distance of {metric.name!r}", metric.distance, ("chi2", "cosine"))
     as_preset(given, pretrained=False, background=False)
+
+
+def check_overlap(overlap: Any) -> None:
+    """Refuse a bad `overlap`, which may also be set after a fit."""
+    check_number("overlap", overlap, Real, 0, 0.75)
 
 
 def chosen_features(features: Any, preset: Any) -> Any:

@@ -12,8 +12,10 @@ from ..io.bands import Bands
 from ..io.photos import as_sources, fit_reading
 from ..io.reading import SIX_BITS, TWO_BITS, Reading
 from ..io.tiles import Grid, Size, cut_maps, cut_photos, first_tiles, similar
+from ..learning.tile_tags import likely_tags
 from ..results import Segmentations, TrainingGraph
 from ..results.mosaic import join_tiles
+from ..runtime.ragged import owners
 from ..superpixels.packing import PackedMap
 from ..supervision import Supervision
 from ..supervision.tiles import cut_supervision
@@ -22,6 +24,7 @@ SMALLEST_TILE = 32
 # Pictures up to this many times `max_side` are reduced and not cut, which keeps their tags exact.
 # By default that takes in the usual patches of 512 and 640 pixels.
 _MOST_REDUCTION = 1.7
+_TRAINING_OVERLAP = 0.25  # enough to hide the seams, and more would show nothing new
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Tiling:
         elif max(height, width) > _MOST_REDUCTION * max_side:
             height, width = min(height, max_side), min(width, max_side)
         tile = max(height, SMALLEST_TILE), max(width, SMALLEST_TILE)
-        return cls._cut(pictures, reading, tile, max_side)
+        return cls._cut(pictures, reading, tile, _TRAINING_OVERLAP, max_side)
 
     @classmethod
     def read(
@@ -78,6 +81,7 @@ class Tiling:
         images: Iterable[Any],
         reading: Reading,
         tile: Size | None,
+        overlap: float,
         max_side: int,
         n_jobs: int | None,
     ) -> Self:
@@ -85,11 +89,13 @@ class Tiling:
         pictures = load_photos(images, max_side if tile is None else None, n_jobs, reading)
         if tile is None or not len(pictures):
             return cls(pictures, pictures.sizes, reading, None)
-        return cls._cut(pictures, reading, tile, max_side)
+        return cls._cut(pictures, reading, tile, overlap, max_side)
 
     @classmethod
-    def _cut(cls, pictures: Photos, reading: Reading, tile: Size, max_side: int) -> Self:
-        grids = [Grid.of(size, tile) for size in pictures.sizes.tolist()]
+    def _cut(
+        cls, pictures: Photos, reading: Reading, tile: Size, overlap: float, max_side: int
+    ) -> Self:
+        grids = [Grid.of(size, tile, overlap) for size in pictures.sizes.tolist()]
         return cls(cut_photos(pictures, grids, max_side), pictures.sizes, reading, tile, grids)
 
     @property
@@ -110,10 +116,13 @@ class Tiling:
         self, given: Supervision, corpus: Corpus, rng: np.random.Generator, n_jobs: int | None
     ) -> Supervision:
         """Return what is known of each photo, from what is known of each picture."""
-        if self.grids is None:
+        if self.grids is None or all(grid.whole for grid in self.grids):
             return given
         tiles, unsettled = cut_supervision(given, self.grids, n_jobs)
-        return replace(tiles, tags=tiles.tags | unsettled)
+        known = tiles.tags, unsettled, tiles.complete
+        tags = likely_tags(corpus.image_descriptors, owners(self.firsts), *known, rng.spawn(1)[0])
+        doubted = unsettled & ~tags | (False if tiles.doubted is None else tiles.doubted)
+        return replace(tiles, tags=tiles.tags | unsettled, doubted=doubted)
 
     def join(
         self,

@@ -13,7 +13,6 @@ from .images import as_rgb
 from .lazy import LazySequence
 from .photos import Photos
 
-OVERLAP = 0.25  # the least share of a tile's side that it has in common with its neighbour
 _TOLERANCE = 1.25  # sides within this factor of each other count as the same scale
 
 Size = tuple[int, int]
@@ -35,7 +34,7 @@ class Grid:
 
     Examples
     --------
-    >>> grid = Grid.of((100, 250), tile=(100, 100))
+    >>> grid = Grid.of((100, 250), tile=(100, 100), overlap=0.25)
     >>> len(grid), grid.lefts.tolist()
     (3, [0, 75, 150])
     """
@@ -46,12 +45,15 @@ class Grid:
     lefts: np.ndarray
 
     @classmethod
-    def of(cls, size: Sequence[int], tile: Sequence[int]) -> "Grid":
-        """Spread tiles evenly over a picture. One of about a tile's size is a single tile."""
+    def of(cls, size: Sequence[int], tile: Sequence[int], overlap: float) -> "Grid":
+        """Spread tiles evenly, so that neighbours share at least `overlap` of their side.
+
+        A picture of about a tile's size is a single tile.
+        """
         if similar(size, tile):
             tile = size
         height, width = map(int, size)
-        (h, tops), (w, lefts) = _spread(height, int(tile[0])), _spread(width, int(tile[1]))
+        (h, tops), (w, lefts) = map(_spread, (height, width), map(int, tile), [overlap] * 2)
         return cls((height, width), (h, w), tops, lefts)
 
     def __len__(self) -> int:
@@ -139,10 +141,10 @@ def _close(first: int, second: int) -> bool:
     return max(first, second) <= _TOLERANCE * min(first, second)
 
 
-def _spread(length: int, side: int) -> tuple[int, np.ndarray]:
+def _spread(length: int, side: int, overlap: float) -> tuple[int, np.ndarray]:
     """Return the side of the tiles along one axis, and where they start."""
     if _close(length, side):
         side = length
     rest = max(length - side, 0)
-    n_steps = math.ceil(rest / (side * (1 - OVERLAP)))
+    n_steps = math.ceil(rest / (side * (1 - overlap)))
     return side, np.linspace(0, rest, n_steps + 1).round().astype(np.int64)

@@ -13,7 +13,7 @@ from ..runtime.threads import thread_map
 from ..superpixels.packing import PackedMap
 from .tag_tables import column_names, read_tags
 
-_MOSTLY_DRAWN = 0.5  # a mask that covers this much of a photo is taken to show all of its classes
+MOSTLY_DRAWN = 0.5  # a mask that covers this much of a photo is taken to show all of its classes
 
 Shapes = list[list[tuple[str, np.ndarray]]]
 
@@ -37,7 +37,8 @@ class Supervision:
         The class that every image may contain, or -1.
     doubted : (n_images, C) bool or None
         The entries of `tags` that only a point claims, against the image's own tags. One of the two
-        is a slip, so such a class may be in the image, but is not known to be.
+        is a slip, so such a class may be in the image, but is not known to be. So may the tags of a
+        tile's picture that the tile does not seem to show.
     """
 
     classes: list[str]
@@ -93,7 +94,7 @@ class Supervision:
                 return None
             counts = np.bincount(drawn.ravel() + 1, minlength=len(names) + 1)
             table[i] |= counts[1:] > 0
-            complete[i] |= counts[0] < (1 - _MOSTLY_DRAWN) * drawn.size
+            complete[i] |= counts[0] < (1 - MOSTLY_DRAWN) * drawn.size
             return PackedMap.of(drawn) if counts[1:].any() else None
 
         drawn = thread_map(draw, range(n_images), n_jobs)

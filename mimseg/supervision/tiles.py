@@ -9,7 +9,7 @@ from ..io import VOID
 from ..io.tiles import Grid
 from ..runtime.threads import thread_map
 from ..superpixels.packing import PackedMap
-from .annotations import _MOSTLY_DRAWN, Supervision
+from .annotations import MOSTLY_DRAWN, Supervision
 
 
 def cut_supervision(
@@ -38,7 +38,7 @@ def cut_supervision(
             if drawing is not None:
                 part = grid.cut(drawing, k)
                 counts = np.bincount(part[part != VOID], minlength=len(tags))
-            shown, full = counts > 0, counts.sum() > _MOSTLY_DRAWN * np.prod(grid.tile)
+            shown, full = counts > 0, counts.sum() > MOSTLY_DRAWN * np.prod(grid.tile)
             shown[boxes[:, 0].astype(int)] = True
             if len(grid) == 1:
                 shown = tags

@@ -121,6 +121,11 @@ def test_learning_from_large_pictures(quick, large, tmp_path, kind):
     assert accuracy(model, model.masks_, masks) > (0.9999 if kind == "masks" else 0.95)
     assert accuracy(model, model.predict([large[0]]), [large[1]]) > 0.95
     assert model.tags_.shape == (6, 3)
+    points = [(look.name, *point) for look in model.looks(4) for point in look.points]
+    assert bool(points) == (kind != "masks")
+    assert all(name == CLASSES[model.masks_[i][int(y), int(x)]] for name, i, x, y in points)
+    for found in model.instances_[0]:
+        assert (model.masks_[0][found.mask] == CLASSES.index(found.name)).mean() > 0.9
     assert model.salience_[5].shape == (100, 130)
     assert all(image < 6 for image, _, _ in model.neighbours(5, 100))
     model.save(tmp_path / "model.mimseg")
@@ -163,6 +168,8 @@ def test_bad_settings(quick, patches):
         quick(tile_size=64).fit(*patches)
     with pytest.raises(ValueError, match="tiled must be"):
         quick(tiled=224).fit(*patches)
+    with pytest.raises(ValueError, match="overlap"):
+        quick(tiled=True).fit(*patches).set_params(overlap=1).predict(patches[0])
 
 
 def test_a_file_is_predicted_window_by_window(quick, patches, tiled, tmp_path, monkeypatch):
@@ -184,3 +191,27 @@ def test_a_file_is_predicted_window_by_window(quick, patches, tiled, tmp_path, m
         tiled.predict_file(path, tmp_path / "mask.png")
     with pytest.raises(ValueError, match="tiled=True"):
         quick().fit(*patches).predict_file(path, output)
+
+
+def test_a_tag_on_a_small_part_of_a_slide_is_found(quick):
+    def slide(seed):
+        picture, mask = land(seed, (120, 156), [0, 1])
+        if seed % 2:
+            y, x = np.random.default_rng(seed).integers(0, 90, 2)
+            picture[y : y + 30, x : x + 30] = land(seed, (30, 30), [2])[0]
+            mask[y : y + 30, x : x + 30] = 2
+        return picture, mask == 2
+
+    pictures, lesions = zip(*map(slide, range(8)), strict=True)
+    model = quick(features=lambda photo: photo[::2, ::2] / 255, tiled=True, tile_size=48)
+    model.fit(pictures, [["lesion"] * (i % 2) for i in range(8)])
+    assert model.classes_.tolist() == ["lesion", "background"]
+    assert model.tags_[:, 0].tolist() == [False, True] * 4
+    picture, lesion = slide(9)
+    for found, true in (
+        (np.equal(model.masks_, 0), lesions),
+        (model.predict([picture])[0] == 0, lesion),
+    ):
+        assert (found & true).sum() / (found | true).sum() > 0.7
+    [whole] = model.instances([picture])[0]  # one object, although several tiles hold it
+    assert (whole.mask & lesion).sum() / (whole.mask | lesion).sum() > 0.7

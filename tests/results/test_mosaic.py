@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mimseg.io.tiles import OVERLAP, Grid
+from mimseg.io.tiles import Grid
 from mimseg.results import Segmentations, mosaic
 from mimseg.runtime.ragged import starts
 from mimseg.superpixels.packing import PackedMap
@@ -10,9 +10,13 @@ from mimseg.superpixels.packing import PackedMap
 N_SUPERPIXELS, N_CLASSES = 6, 4
 
 
+def overlap(seed):
+    return seed % 4 / 4
+
+
 def random_case(seed):
     rng = np.random.default_rng(seed)
-    grid = Grid.of(rng.integers(1, 60, 2), rng.integers(6, 20, 2))
+    grid = Grid.of(rng.integers(1, 60, 2), rng.integers(6, 20, 2), overlap(seed))
     probabilities = rng.dirichlet(np.ones(N_CLASSES), len(grid) * N_SUPERPIXELS).astype("f")
     return grid, Segmentations(
         [PackedMap.of(rng.integers(N_SUPERPIXELS, size=grid.tile)) for _ in range(len(grid))],
@@ -43,7 +47,7 @@ def test_tiles_cover_a_picture_and_overlap(seed):
     for k, tile in enumerate(tiles):
         assert (tile == numbers[np.ix_(*grid.positions(k))]).all()
     for firsts, side in zip((grid.tops, grid.lefts), grid.tile, strict=True):
-        assert (np.diff(firsts) <= np.ceil(side * (1 - OVERLAP))).all()
+        assert (np.diff(firsts) <= np.ceil(side * (1 - overlap(seed)))).all()
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -9,7 +9,7 @@ CLASSES = ["a", "b", "c", "d"]
 
 def cut(size, **known):
     given = Supervision.read(np.array([size]), classes=CLASSES, **known)
-    return cut_supervision(given, [Grid.of(size, (100, 100))])
+    return cut_supervision(given, [Grid.of(size, (100, 100), 0.25)])
 
 
 def names(table):
