@@ -12,9 +12,9 @@ import numpy as np
 from .instances import Instance
 
 # The share of pixels that a polygon may get wrong: of its object, and of all in the photo.
-_OBJECT_ERROR, _PHOTO_ERROR = 0.03, 0.006
+_OBJECT_ERROR, _PHOTO_ERROR = 0.04, 0.007
 # How far an edge may stray from the outline, in units of the square root of the object's area.
-_TOLERANCES = 0.04 * 0.75 ** np.arange(14)
+_TOLERANCES = 0.04 * 0.84 ** np.arange(22)
 
 
 def polygons(objects: Sequence[Instance]) -> list[list[np.ndarray]]:

@@ -13,7 +13,7 @@ from ..runtime.cache import Arrays, Folder, cached
 from ..runtime.stages import NoFingerprintError, digest
 from ..superpixels.packing import PackedMap
 from .refiner import Refiner, redraw
-from .segmentation import Segmentations
+from .segmentation import Segmentations, SegmentedMap
 
 # The latest results of this process, about ten kilobytes each, by a hash of their inputs. They
 # spare a second run when, say, `predict_proba` follows `predict`.
@@ -88,11 +88,14 @@ class _Job:
         photo, result = self._photo(image), self.unrefined[image]
 
         def compute() -> Arrays:
-            packed = PackedMap.of(redraw(self.refiner, photo, result))
-            parts = {"data": packed.data, "dtype": packed.dtype.encode()}
-            return {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
+            superpixels, selection = redraw(self.refiner, photo, result)
+            if selection is None:
+                return _as_arrays("", superpixels)
+            objects = _as_arrays("segment_", selection.segments) | {"scores": selection.scores}
+            return _as_arrays("", superpixels) | objects
 
-        inputs = self.refiner, photo, result.superpixels, result.labels, result.probabilities
+        hints = result.hints and vars(result.hints)
+        inputs = self.refiner, photo, result.superpixels, result.labels, result.probabilities, hints
         try:
             key = digest(inputs)
         except NoFingerprintError:
@@ -103,8 +106,15 @@ class _Job:
                 _recent[key] = found
                 if len(_recent) > _MAX_RECENT:
                     _recent.popitem(last=False)
-        shape = [*result.superpixels.shape]
-        return PackedMap(found["data"].tobytes(), shape, found["dtype"].tobytes().decode())
+
+        def packed(prefix: str) -> PackedMap:
+            data, dtype = (found[prefix + name].tobytes() for name in ("data", "dtype"))
+            return PackedMap(data, [*result.superpixels.shape], dtype.decode())
+
+        if "scores" not in found:
+            return packed("")
+        objects = {"segments": packed("segment_"), "scores": found["scores"].tolist()}
+        return SegmentedMap(**packed("").settings() | objects)
 
     def _photo(self, image: int) -> np.ndarray:
         if image < len(self.copies):
@@ -117,6 +127,13 @@ class _Job:
         return photo
 
 
+def _as_arrays(prefix: str, values: np.ndarray) -> Arrays:
+    """Pack a map into the form that the cache holds."""
+    packed = PackedMap.of(values)
+    parts = {"data": packed.data, "dtype": packed.dtype.encode()}
+    return {prefix + name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
+
+
 @dataclass
 class _DeferredMap:
     """Stands in for one photo's packed superpixels."""
@@ -126,10 +143,14 @@ class _DeferredMap:
     shape: list[int]
     refined: PackedMap | None = None
 
-    def unpack(self) -> np.ndarray:
+    def resolved(self) -> PackedMap:
+        """Run the refiner, unless that was done before."""
         if self.refined is None:
             self.refined = self.job.refine(self.image)
-        return self.refined.unpack()
+        return self.refined
+
+    def unpack(self) -> np.ndarray:
+        return self.resolved().unpack()
 
     def compact(self) -> PackedMap:
         """Return what a model file holds, without running the refiner."""

@@ -15,10 +15,10 @@ from .object_model import PLACE, SLOW, STEPS, ObjectModel
 from .parting import part
 
 _SPECK = 0.01  # of the usual size of a class's objects
-_SLIVER = 1.5  # the boundary with a segment, over the root of the area, of what belongs to it
+_SLIVER = 2.0  # the boundary with a segment, over the root of the area, of what belongs to it
 _USUAL_OFFSET = 0.4
 # A logistic model of whether an object matches a true one; see `_Graph.scores`.
-_INTERCEPT, _WEIGHTS = -0.6, np.array([-1.4, 0.3, -3.0, -2.8])
+_INTERCEPT, _WEIGHTS = -0.3, np.array([-1.2, 0.45, -1.6, -2.2])
 
 
 @dataclass

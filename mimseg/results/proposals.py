@@ -5,7 +5,10 @@ area, and passes them on to each of its pixels. So a halo is outvoted by the res
 that it lies in, and a missed limb by the rest of its body.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -23,26 +26,64 @@ _OWN_SHARE = 0.5  # and their weight beside the outcome of the vote, which has 1
 _BLUR = 0.7  # in cells of a segment's map; SAM dithers where it is unsure
 
 
-def vote(prompt: Prompter, probabilities: np.ndarray) -> np.ndarray:
+@dataclass
+class Proposals:
+    """The n segments that a photo's prompts gave.
+
+    Attributes
+    ----------
+    segments : (n, s * s) float32
+        0 or 1, on a square grid.
+    qualities : (n,) float
+        The segmenter's estimate of each one's IoU.
+    from_box : (n,) bool
+        Whether the prompt was a box, and not a point.
+    """
+
+    segments: np.ndarray
+    qualities: np.ndarray
+    from_box: np.ndarray
+
+    @classmethod
+    def of(cls, prompt: Prompter, mask: np.ndarray) -> Self:
+        """Prompt with a grid of points, and with boxes around the regions of an (h, w) mask."""
+        points = (np.indices((_GRID, _GRID)).reshape(2, -1).T[:, ::-1] + 0.5) / _GRID
+        answers = [prompt(each) for each in (points, boxes(mask)) if len(each)]
+        logits, qualities = map(np.concatenate, zip(*answers, strict=True))
+        segments = (logits > 0).reshape(qualities.size, -1).astype(np.float32)
+        return cls(segments, qualities.ravel(), np.arange(qualities.size) >= answers[0][1].size)
+
+    def reduced(self, planes: np.ndarray) -> np.ndarray:
+        """Average (K, h, w) planes over the cells of the grid, giving (K, s * s)."""
+        planes, shape = planes.astype(np.float32, copy=False), self._shape
+        return np.array(
+            [cv2.resize(p, shape, interpolation=cv2.INTER_AREA).ravel() for p in planes]
+        )
+
+    def enlarged(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Smooth (s * s,) values on the grid, and enlarge them to (h, w)."""
+        return cv2.resize(cv2.GaussianBlur(values.reshape(self._shape), (0, 0), _BLUR), shape[::-1])
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return (side := math.isqrt(self.segments.shape[1])), side
+
+
+def vote(proposals: Proposals, probabilities: np.ndarray) -> np.ndarray:
     """Return (K, h, w) scores: the (K, h, w) probabilities, plus the votes of the segments."""
-    points = (np.indices((_GRID, _GRID)).reshape(2, -1).T[:, ::-1] + 0.5) / _GRID
-    answers = [prompt(each) for each in (points, boxes(probabilities.argmax(axis=0))) if len(each)]
-    logits, qualities = map(np.concatenate, zip(*answers, strict=True))
-    shape = logits.shape[-2:]
-    segments = (logits > 0).reshape(qualities.size, -1).astype(np.float32)
-    small = np.array([_resized(p, shape, cv2.INTER_AREA).ravel() for p in probabilities])
+    segments, small = proposals.segments, proposals.reduced(probabilities)
 
     # A segment weighs more if SAM trusts it and if it lies within one class. Small ones weigh more
     # too, or a segment of the whole scene would swallow the objects in it.
     areas = segments.sum(axis=1) + 1
     shares = segments @ small.T / areas[:, None]
-    weights = qualities.ravel() ** 2 * shares.max(axis=1) ** _PURITY_POWER
+    weights = proposals.qualities**2 * shares.max(axis=1) ** _PURITY_POWER
     weights *= np.sqrt(segments.shape[1] / areas)
-    tallies = ((shares * weights[:, None]).T @ segments).reshape(-1, *shape)
+    tallies = (shares * weights[:, None]).T @ segments
 
     votes = _ABSTENTION * probabilities
     for total, tally in zip(votes, tallies, strict=True):
-        total += _resized(cv2.GaussianBlur(tally, (0, 0), _BLUR), total.shape, cv2.INTER_LINEAR)
+        total += proposals.enlarged(tally, total.shape)
     return votes / votes.sum(axis=0).clip(1e-9) + _OWN_SHARE * probabilities
 
 
@@ -57,7 +98,3 @@ def boxes(mask: np.ndarray) -> np.ndarray:
     largest = regions[np.argsort(-regions[:, cv2.CC_STAT_AREA], kind="stable")[:_MAX_BOXES]]
     left, top, width, height, _ = largest[largest[:, cv2.CC_STAT_AREA] >= _MIN_BOXED * mask.size].T
     return np.column_stack([left, top, left + width, top + height]) / np.tile(mask.shape[::-1], 2)
-
-
-def _resized(values: np.ndarray, shape: tuple[int, ...], method: int) -> np.ndarray:
-    return cv2.resize(values, shape[::-1], interpolation=method)

@@ -1,12 +1,16 @@
 """The interface of slow refinements, which redraw the outlines of a finished segmentation."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from ..io.tags import is_background
 from ..runtime.stages import Stage
+from .proposals import Proposals
 from .segmentation import Segmentation
+from .selection import Selection, select
 
 
 class Refiner(Stage, ABC):
@@ -36,9 +40,17 @@ class Refiner(Stage, ABC):
             Each pixel takes the class with the highest score, of those that it is allowed.
         """
 
+    def propose(
+        self, photo: np.ndarray, probabilities: np.ndarray
+    ) -> tuple[np.ndarray, Proposals | None]:
+        """Return the scores, and any segments among which objects may be chosen."""
+        return self(photo, probabilities), None
 
-def redraw(refiner: Refiner, photo: np.ndarray, result: Segmentation) -> np.ndarray:
-    """Return the (h, w) superpixels of a result, with the outlines that a refiner draws.
+
+def redraw(
+    refiner: Refiner, photo: np.ndarray, result: Segmentation
+) -> tuple[np.ndarray, Selection | None]:
+    """Return a result's (h, w) superpixels with a refiner's outlines, and any objects it found.
 
     A pixel whose class changes joins the nearest superpixel of its new class. So whatever is kept
     per superpixel follows the new outlines, and no class enters a photo that did not have it.
@@ -48,14 +60,25 @@ def redraw(refiner: Refiner, photo: np.ndarray, result: Segmentation) -> np.ndar
     probabilities = result.probabilities[:, classes]
     allowed = probabilities > 0  # exactly zero where tags, boxes or a drawing forbid a class
     if allowed.sum(axis=1).max() < 2:
-        return superpixels
+        return superpixels, None
     probabilities /= probabilities.sum(axis=1, keepdims=True).clip(1e-30)
-    scores = refiner(photo, probabilities.T.take(superpixels, axis=1))
-    after = classes[np.where(allowed.T.take(superpixels, axis=1), scores, -np.inf).argmax(axis=0)]
-    before, moved = result.labels[superpixels], superpixels.copy()
+    planes, allowed = (each.T.take(superpixels, axis=1) for each in (probabilities, allowed))
+    scores, proposals = refiner.propose(photo, planes)
+    best, selection = np.where(allowed, scores, -np.inf).argmax(axis=0), None
+    if proposals is not None and result.hints is not None:
+        names = [result.hints.model.classes[label] for label in classes]
+        objects = replace(result, size=best.shape, drawn=None).instances()
+        found = [(names.index(each.name), each) for each in objects if each.name in names]
+        is_thing = np.array([not is_background(name) for name in names])
+        selection = select(proposals, best, planes, is_thing, found)
+        # The mask follows the chosen objects, as far as it may.
+        wanted = np.append(0, selection.labels)[selection.segments]
+        selection.segments[~np.take_along_axis(allowed, wanted[None], 0)[0]] = 0
+        best = np.where(selection.segments > 0, wanted, best)
+    before, after, moved = result.labels[superpixels], classes[best], superpixels.copy()
     for label in np.unique(after[after != before]):
         rows, columns = ndimage.distance_transform_edt(
             before != label, return_distances=False, return_indices=True
         )
         np.copyto(moved, superpixels[rows, columns], where=after == label)
-    return moved
+    return moved, selection

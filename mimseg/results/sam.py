@@ -20,7 +20,7 @@ from ..runtime.files import PathLike
 from ..runtime.networks import frozen, normalised, quiet_loading
 from ..runtime.stages import digest
 from ..runtime.threads import blocks
-from .proposals import Prompter, vote
+from .proposals import Prompter, Proposals, vote
 from .refiner import Refiner
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
@@ -36,7 +36,8 @@ class Sam(Refiner, kind="sam"):
     """Redraws outlines with Segment Anything 2. ``refine="sam"`` stands for ``Sam()``.
 
     SAM proposes segments, which know nothing of classes, and each votes for the class that the
-    model finds in it. It runs on CUDA if there is a device, and otherwise on one core per photo.
+    model finds in it. Those that look like whole objects also part the objects that touch.
+    It runs on CUDA if there is a device, and otherwise on one core per photo.
 
     Parameters
     ----------
@@ -79,7 +80,12 @@ class Sam(Refiner, kind="sam"):
 
     def __call__(self, photo: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """Return (K, h, w) scores for the classes whose (K, h, w) probabilities are given."""
-        return vote(self.prompter(photo), probabilities)
+        return self.propose(photo, probabilities)[0]
+
+    def propose(self, photo: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, Proposals]:
+        """Return those scores, and the segments that voted."""
+        proposals = Proposals.of(self.prompter(photo), probabilities.argmax(axis=0))
+        return vote(proposals, probabilities), proposals
 
     def prepare(self) -> None:
         """Load the weights, or raise an error that says how to get them."""

@@ -34,6 +34,14 @@ class Packed(Protocol):
 
 
 @dataclass
+class SegmentedMap(PackedMap, kind="segmented_map"):
+    """Superpixels, with the objects that a refiner found: a map of their numbers, and scores."""
+
+    segments: PackedMap
+    scores: list[float]
+
+
+@dataclass
 class Segmentation:
     """The result for one photo.
 
@@ -241,25 +249,30 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
 
     def _one(self, image: int) -> Segmentation:
         rows = slice(self.offsets[image], self.offsets[image + 1])
+        packed = self.superpixels[image]
+        packed = packed.resolved() if hasattr(packed, "resolved") else packed  # see `deferred`
         return Segmentation(
-            self.superpixels[image].unpack(),
+            packed.unpack(),
             self.labels[rows],
             self.probabilities[rows].toarray(),
             tuple(self.sizes[image].tolist()),
             self.drawn[image],
-            self._hints(image, rows),
+            self._hints(image, rows, packed),
         )
 
-    def _hints(self, image: int, rows: slice) -> Hints | None:
+    def _hints(self, image: int, rows: slice, packed: Packed) -> Hints | None:
         if self.object_model is None:
             return None
         tile = (self.sizes if self.tiles is None else self.tiles)[image]
-        return Hints(
+        hints = Hints(
             self.object_model,
             cues=None if self.cues is None else self.cues[rows],
             boxes=np.reshape(self.boxes[image] if self.boxes else [], (-1, 5)),
             share=float(np.prod(tile / self.sizes[image])),
         )
+        if isinstance(packed, SegmentedMap):
+            hints.segments, hints.segment_scores = packed.segments.unpack(), np.array(packed.scores)
+        return hints
 
 
 class _Results(LazySequence[Any]):

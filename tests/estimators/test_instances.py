@@ -3,13 +3,17 @@
 import csv
 import json
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import mimseg
 from mimseg.io import Instance, export
+from mimseg.io.masks import resize_mask
 from mimseg.metrics import evaluate_instances
+from mimseg.results import Refiner
+from mimseg.results.proposals import Proposals
 
 
 def blocks(n, seed):
@@ -90,3 +94,35 @@ def test_each_given_box_is_one_object(quick, train, tmp_path, tiled):
         assert not any(each.mask[:30].any() for each in boxed if each.name == "sheep")
     with pytest.raises(ValueError, match=r"boxes\[0\] has 'yak'"):
         model.instances(train.images[:1], boxes=[[("yak", 0, 0, 5, 5)]])
+
+
+@dataclass
+class Oracle(Refiner, kind="test.oracle"):
+    """Proposes the left and the right half of whatever is red, each several times."""
+
+    def __call__(self, photo, probabilities):
+        return probabilities
+
+    def propose(self, photo, probabilities):
+        calls.append(photo)
+        red = resize_mask(photo[..., 0] > 100, (96, 96))
+        left = np.arange(96) < np.flatnonzero(red.any(axis=0)).mean()
+        segments = np.array([red & left, red & ~left, ~red] * 8, np.float32).reshape(24, -1)
+        return probabilities, Proposals(segments, np.ones(24), np.zeros(24, bool))
+
+
+calls = []
+
+
+def test_a_refiner_parts_objects_once_and_they_are_saved(quick, tmp_path):
+    images, tags, truth = blocks(20, 0)
+    model = quick(refine=Oracle(), background=True, cache_dir=tmp_path).fit(images, tags)
+    assert model.object_model_.matrix is None  # so only the refiner can part them
+    found = model.instances_[4]
+    assert evaluate_instances([found], [truth[4]], iou=0.85).n_matched == len(found) == 2
+    np.testing.assert_array_equal(found[0].mask | found[1].mask, model.masks_[4] == 0)
+    model.save(tmp_path / "model")
+    again = quick(refine=Oracle(), background=True, cache_dir=tmp_path).fit(images, tags)
+    for other in (mimseg.load(tmp_path / "model"), again):
+        assert described(other.instances_[4:5]) == described([found])
+    assert len(calls) == 1

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from mimseg.results.proposals import boxes, vote
+from mimseg.results.proposals import Proposals, boxes, vote
 
 THING = np.zeros((64, 64), bool)
 THING[16:40, 20:50] = True
@@ -16,7 +16,7 @@ def proposing(*segments):
 
 
 def voted(prompt, mask):
-    return vote(prompt, np.array([~mask, mask], np.float32)).argmax(axis=0) == 1
+    return vote(Proposals.of(prompt, mask), np.array([~mask, mask], np.float32)).argmax(axis=0) == 1
 
 
 def test_a_halo_goes_and_a_missed_part_comes_back():
