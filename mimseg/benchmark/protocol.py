@@ -11,7 +11,7 @@ from sklearn.base import clone
 from ..datasets import Dataset
 from ..estimators import MIM
 from ..io import LazySequence
-from ..metrics import Scores, evaluate
+from ..metrics import Scores, evaluate, evaluate_instances
 from .small_things import defect_scores, size_scores
 
 _MEASURES = ("per_class_accuracy", "pixel_accuracy", "mean_iou", "boundary_f")
@@ -29,7 +29,7 @@ class Row:
     seconds : list of float
         Of each fit.
     details : list of dict
-        On unseen images: scores of defects, or of objects by size, where the benchmark has those.
+        On unseen images: scores of defects, or of single objects, where the benchmark has those.
     note : str
     classes : list of str
     masks : (sequence, sequence), optional
@@ -152,7 +152,8 @@ class Benchmark:
         """Add a fitted model's scores to a row."""
         known = set(model.classes_)
         tags = [known.intersection(names or ()) for names in self.test.tags] if tags_given else None
-        classes, predicted = model.classes_.tolist(), model.predict(self.test.images, tags)
+        classes, results = model.classes_.tolist(), model.segment(self.test.images, tags)
+        predicted = results.masks
         if row.masks is None:
             row.classes, row.masks = classes, (model.masks_, predicted)
         for scores, masks, data in (
@@ -166,6 +167,12 @@ class Benchmark:
             row.details.append(defect_scores(predicted, classes, self.test))
         else:
             row.details.append(size_scores(predicted, classes, self.test, self.instances))
+        if any(truth := self.test.instances or ()):
+            objects = evaluate_instances(results.instances, truth, n_jobs=model.n_jobs)
+            row.details[-1] |= {
+                "AP of objects at IoU 0.5": objects.average_precision,
+                "Objects, as a share of the true number": objects.n_predicted / objects.n_true,
+            }
 
     def require_training_masks(self, study: str) -> None:
         """Raise ValueError if no training image has a mask."""

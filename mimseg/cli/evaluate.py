@@ -43,8 +43,8 @@ def evaluate(
         raise ValueError(f"{photos} has no true masks or polygons: give them with --annotations")
     data = data[data.masked]
     if fitted is not None:
-        masks = fitted.predict(data.images, data.tags if use_tags else None)
-        classes = fitted.classes_
+        results = fitted.segment(data.images, data.tags if use_tags else None)
+        masks, classes = results.masks, fitted.classes_
     else:
         guess = mimseg.load_dataset(
             photos, False, annotations=model, skip_missing=True, n_jobs=jobs
@@ -62,12 +62,13 @@ def evaluate(
     scores = mimseg.metrics.evaluate(
         masks, data.masks or (), classes, data.classes, boundary=True, n_jobs=jobs
     )
-    shared.finish(
-        as_json,
-        {"photos": len(data), "tags_given": use_tags, **scores.as_dict()},
-        *_table(scores),
-        f"\n{len(data)} photos{', tags given' * use_tags}: {scores}",
-    )
+    result = {"photos": len(data), "tags_given": use_tags, **scores.as_dict()}
+    lines = [*_table(scores), f"\n{len(data)} photos{', tags given' * use_tags}: {scores}"]
+    if fitted is not None and any(truth := data.instances or ()):
+        objects = mimseg.metrics.evaluate_instances(results.instances, truth, n_jobs=jobs)
+        result["objects"] = objects.as_dict()
+        lines.append(f"Objects, at IoU 0.5: {objects}")
+    shared.finish(as_json, result, *lines)
 
 
 def _table(scores: "Scores") -> list[str]:

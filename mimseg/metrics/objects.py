@@ -41,8 +41,8 @@ class InstanceScores:
 
     def __repr__(self) -> str:
         return (
-            f"AP {self.average_precision:.1%}; {self.n_predicted} objects match "
-            f"{self.n_matched} of the {self.n_true} true ones"
+            f"AP {self.average_precision:.1%}, with {self.n_predicted} predicted, "
+            f"{self.n_true} true and {self.n_matched} matched"
         )
 
 
@@ -82,7 +82,7 @@ def evaluate_instances(
     >>> from mimseg.metrics import evaluate_instances
     >>> left, right = Instance.of("cat", [[1, 1, 0, 0]]), Instance.of("cat", [[0, 0, 1, 1]])
     >>> evaluate_instances([[left]], [[left, right]])
-    AP 50.5%; 1 objects match 1 of the 2 true ones
+    AP 50.5%, with 1 predicted, 2 true and 1 matched
     """
     if truth is None:
         raise ValueError("there are no true objects to score against")

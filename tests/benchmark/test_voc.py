@@ -15,6 +15,7 @@ from mimseg.metrics import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+AP = "AP of objects at IoU 0.5"
 NUMBERS = {"balloon": 1, "boat": 4, "sheep": 17, "house": 20}
 STEMS = [f"2008_{i:06}" for i in range(18)]
 TRAIN_AUG, TRAIN, VAL = STEMS[:14], STEMS[8:14], STEMS[14:]
@@ -99,6 +100,13 @@ def test_splits_that_overlap_are_refused(root):
     (root / "ImageSets/Segmentation/train_aug.txt").write_text("\n".join(TRAIN))
     with pytest.raises(ValueError, match="none can be held out"):
         load_benchmark("voc", root, validation=True)
+
+
+def test_objects_are_scored_where_they_are_numbered(root):
+    assert not json.loads(run(root, "--json").stdout)["details"][0].keys() & {AP}
+    shutil.copytree(root / "SegmentationClass", root / "SegmentationObject")
+    [details] = json.loads(run(root, "--json").stdout)["details"]
+    assert 0 <= details[AP] <= 1 and details["Objects, as a share of the true number"] > 0
 
 
 def test_the_written_masks_score_what_the_tables_say(root, tmp_path):

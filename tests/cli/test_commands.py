@@ -45,6 +45,14 @@ def run(folder, monkeypatch, capsys):
     return run
 
 
+def test_exported_objects_are_the_ones_that_evaluate_scores(run, folder):
+    run("predict m.mimseg new_photos -o objects --also coco")
+    written = json.loads((folder / "objects/coco.json").read_text())["annotations"]
+    assert len({each["score"] for each in written}) > len(written) / 2
+    scores = run("evaluate m.mimseg new_photos --annotations objects/coco.json --json")
+    assert scores["objects"]["n_matched"] == scores["objects"]["n_true"] == len(written)
+
+
 def test_fit_then_predict_then_evaluate(run, folder):
     fitted = run(
         "fit photos --tags tags.csv -o f.mimseg --masks-out f --also areas --method mim --json"
