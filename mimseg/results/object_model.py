@@ -68,15 +68,18 @@ class ObjectModel(Stage, kind="object_model"):
         cls, corpus: Corpus, labels: np.ndarray, classes: Sequence[str], background: int
     ) -> Self:
         """Learn from the (N,) labels of a corpus, in which `background` may be -1."""
-        model, inner = cls.unlearned(classes), _inner_edges(corpus, labels)
+        model = cls.unlearned(classes)
+        inner = corpus.edges[labels[corpus.edges[:, 0]] == labels[corpus.edges[:, 1]]]
         graph = sparse.coo_array((np.ones(len(inner), bool), inner.T), (len(labels),) * 2)
         regions = connected_components(graph, directed=False)[1]
-        largest = np.zeros((len(classes), len(corpus)))
-        np.maximum.at(
-            largest, (labels, corpus.image_of), np.bincount(regions, corpus.areas)[regions]
-        )
-        for label in np.flatnonzero(largest.any(axis=1)):
-            model.sizes[label] = np.median(largest[label, largest[label] > 0])
+        # Each pair of a class and a photo that has it, and the largest of its regions.
+        keys = labels.astype(np.int64) * len(corpus) + corpus.image_of
+        firsts = np.unique(regions, return_index=True)[1]
+        pairs, pair_of = np.unique(keys[firsts], return_inverse=True)
+        largest, kinds = np.zeros(len(pairs)), pairs // len(corpus)
+        np.maximum.at(largest, pair_of, np.bincount(regions, corpus.areas))
+        for label in np.unique(kinds):
+            model.sizes[label] = np.median(largest[kinds == label])
 
         usable = (labels != background) & (np.bincount(regions)[regions] > 1)
         stride = 1 + np.count_nonzero(usable) // _SAMPLED
@@ -107,7 +110,8 @@ class ObjectModel(Stage, kind="object_model"):
         values -= (mean := values.mean(axis=0))
         if (slow := _slow_features(values, groups, edges)) is None:
             return
-        targets = placement(*_geometry(corpus, rows), groups)
+        areas, centres, variances = _geometry(corpus, rows)
+        targets = placement(areas, centres, variances, groups)
         weights = np.bincount(groups)[groups] ** -0.5  # or a few large objects would decide
         photos = np.unique(corpus.image_of[rows], return_inverse=True)[1]
         places, held_out = _regress(values, targets, weights, photos % 2)
@@ -155,10 +159,6 @@ def measure(runs: Runs, photo_area: float) -> tuple[np.ndarray, np.ndarray, np.n
     geometry = runs.geometry()
     variances = geometry.moments[:, [0, 2]] / photo_area
     return geometry.areas / photo_area, geometry.centroids / np.sqrt(photo_area), variances
-
-
-def _inner_edges(corpus: Corpus, labels: np.ndarray) -> np.ndarray:
-    return corpus.edges[labels[corpus.edges[:, 0]] == labels[corpus.edges[:, 1]]]
 
 
 def _geometry(corpus: Corpus, rows: np.ndarray) -> list[np.ndarray]:

@@ -101,7 +101,7 @@ class _Graph:
         if hints.cues is not None:
             self.cues = hints.cues[cells.superpixels] / STEPS
         self.beliefs = probabilities[cells.superpixels, cells.labels]
-        self.n_drawn = np.zeros(len(cells))
+        self.n_drawn: np.ndarray = np.zeros(len(cells), int)
         if drawn is not None:
             self.n_drawn = np.bincount(cells.runs.unpack()[drawn], minlength=len(cells))
             share = self.n_drawn / (cells.areas * mask.size * hints.share)
