@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 LOWEST ?= .venv-lowest
 BIN = $(VENV)/bin
-BUILD_INPUTS = pyproject.toml setup.py $(shell find mimseg -name '*.pyx' -o -name '*.pxd')
+BUILD_INPUTS = pyproject.toml setup.py $(shell find mimseg -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
 .PHONY: demo test test-lowest lint
 

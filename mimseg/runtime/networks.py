@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .extras import require
+
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -23,8 +25,7 @@ def normalised(photo: np.ndarray) -> np.ndarray:
 def onnx_runtime() -> ModuleType:
     """Import ONNX Runtime with its telemetry off; by default it reports its use to Microsoft."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, when the library starts
-    import onnxruntime
-
+    onnxruntime = require("onnxruntime", "onnx")
     onnxruntime.disable_telemetry_events()  # for Windows' tracing, or if it had started already
     return onnxruntime
 
