@@ -65,6 +65,10 @@ Refine = Annotated[
     ),
 ]
 Tiled = Annotated[bool, Option("--tiled", help=f"{TILED} Default: as the model was fitted.")]
+Overlap = Annotated[
+    float | None,
+    Option(min=0, max=0.75, help="How much tiles overlap. 0.25 is twice as fast as the usual 0.5."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, for scripts.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 

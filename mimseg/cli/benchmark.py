@@ -41,6 +41,7 @@ def benchmark(
         Option(min=16, help="Learn from squares of this many pixels, tagged from the masks."),
     ] = None,
     tiled: Annotated[bool, Option("--tiled", help=shared.TILED)] = False,
+    overlap: shared.Overlap = None,
     train_split: Annotated[
         bool, Option("--train-split", help="For voc: learn from train, in place of train_aug.")
     ] = False,
@@ -88,6 +89,8 @@ def benchmark(
         "n_jobs": jobs,
         "verbose": not quiet,
     }
+    if overlap is not None:
+        setup.settings["overlap"] = overlap
     setup.seeds = range(seeds)
     if not as_json:
         print(Row.HEADER, flush=True)

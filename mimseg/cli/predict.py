@@ -28,10 +28,7 @@ def predict(
     backbone: shared.Backbone = None,
     refine: shared.Refine = None,
     tiled: shared.Tiled = False,
-    overlap: Annotated[
-        float | None,
-        Option(min=0, max=0.75, help="How much tiles overlap; 0.25 is twice as fast as 0.5."),
-    ] = None,
+    overlap: shared.Overlap = None,
     cache_dir: shared.CacheDir = "auto",
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
@@ -103,13 +100,14 @@ def _streamed(sources: Sequence[Any], other_formats: bool) -> list[int]:
 
 
 def _masks(model: Any, sources: Sequence[Any], tags: Any, streamed: list[int]) -> Sequence[Any]:
-    """Predict the pictures that are not `streamed` now, and the others when they are asked for."""
+    """Predict the pictures that are not `streamed` now, and the others as they are written."""
     tags = tags or [None] * len(sources)
+    rows = {i: model.predict_rows(sources[i], tags[i]) for i in streamed}  # checked, not computed
     others = {i: k for k, i in enumerate(sorted({*range(len(sources))} - {*streamed}))}
     masks = model.predict([sources[i] for i in others], [tags[i] for i in others])
 
     def mask(i: int) -> Any:
-        return masks[others[i]] if i in others else model.predict_rows(sources[i], tags[i])
+        return masks[others[i]] if i in others else rows[i]
 
     # The model's own sequence of masks also knows their objects.
     return mimseg.io.LazySequence(len(sources), mask) if streamed else masks

@@ -17,6 +17,8 @@ from .limits import check_size
 _DEEP_PPM = ("PPM", ("RGB", 65535))
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _YCBCR = 0, 1, 2, 6  # TIFF's codes for kinds of colour
 _NO_ALPHA, _JPEG = 0, 7  # and for an extra band that is not opacity, and for a compression
+# Compressions that Pillow's own libtiff may lack: LERC, LZMA, Zstandard, WebP, JPEG XL and 2000.
+NEWER_COMPRESSIONS = (34887, 34925, 50000, 50001, 50002, 52546, 33003, 33005, 34712)
 NO_DATA_TAG = 42113  # GDAL's, which holds as text the value that stands for missing data
 
 

@@ -20,6 +20,7 @@ from ..runtime.extras import require
 from ..runtime.files import PathLike
 from .bands import Raster, Scale
 from .deep_colour import (
+    NEWER_COMPRESSIONS,
     NO_DATA_TAG,
     decode_tiff,
     decode_with_opencv,
@@ -201,9 +202,8 @@ def raster_of(image: Image.Image, path: Source | None, reading: Reading | None) 
     if path is not None and image.format == "TIFF":
         tags, names = image.getexif(), ExifTags.Base
         layout = tags.get(names.PhotometricInterpretation, 1), tags.get(names.Compression, 1)
-        if (chosen or has_deep_colour(image) or NO_DATA_TAG in tags) and stores_intensities(
-            *layout
-        ):
+        special = has_deep_colour(image) or NO_DATA_TAG in tags or layout[1] in NEWER_COMPRESSIONS
+        if (chosen or special) and stores_intensities(*layout):
             return decode_tiff(path)
     if path is not None and image.format != "TIFF" and has_deep_colour(image):
         values = decode_with_opencv(path)

@@ -23,6 +23,7 @@ GEO_TAGS = [
     [
         (RGB, {"tile": (32, 48), "compression": "jpeg"}),
         (RGB, {"rowsperstrip": 1, "compression": "lzw", "predictor": True}),
+        (RGB, {"tile": (32, 32), "compression": "webp"}),
         (RGB, {"rowsperstrip": 16, "bigtiff": True}),
         (RGB[..., 0], {"tile": (16, 16), "photometric": "miniswhite"}),
         (np.dstack([RGB, RGB[..., 0]]), {"tile": (16, 16), "extrasamples": [2]}),
