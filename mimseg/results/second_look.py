@@ -80,16 +80,17 @@ def _outline(photo: np.ndarray, inside: np.ndarray, around: np.ndarray, side: fl
 
 
 def _colours(photo: np.ndarray, side: float) -> np.ndarray:
-    """Return (h, w, 4): Lab, and the lightness less its local median, which ignores shading."""
-    lab = cv2.cvtColor(photo, cv2.COLOR_RGB2Lab)
-    usual = cv2.medianBlur(lab[..., 0].copy(), min(int(side) | 1, 255))
-    return np.dstack([lab, lab[..., 0].astype(np.float32) - usual])
+    """Return (4, h * w): Lab, and the lightness less its local median, which ignores shading."""
+    lab = cv2.split(cv2.cvtColor(photo, cv2.COLOR_RGB2Lab))
+    colours = np.array([*lab, cv2.medianBlur(lab[0], min(int(side) | 1, 255))], np.float32)
+    colours[3] = colours[0] - colours[3]
+    return colours.reshape(4, -1)
 
 
 def _log_density(colours: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """Score every pixel under a Gaussian of the colours `where`, up to a constant."""
-    sample = colours[where]
-    covariance = np.cov(sample.T) + _NOISE * np.eye(sample.shape[1])
-    offsets = colours - sample.mean(axis=0)
-    squares = np.einsum("hwd,hwd->hw", offsets @ np.linalg.inv(covariance), offsets)
-    return -(squares + np.linalg.slogdet(covariance)[1]) / 2
+    """Score every pixel under a Gaussian of the colours `where`, (h, w), up to a constant."""
+    weights, n = where.ravel().astype(np.float32), int(np.count_nonzero(where))
+    offsets = colours - (colours @ weights / n)[:, None]
+    covariance = (offsets * weights) @ offsets.T / (n - 1) + _NOISE * np.eye(len(colours))
+    squares = (np.linalg.inv(covariance).astype(np.float32) @ offsets * offsets).sum(axis=0)
+    return (squares + float(np.linalg.slogdet(covariance)[1])).reshape(where.shape) / -2
