@@ -1,11 +1,12 @@
 """How the time and memory of a classical fit grow with photos and with classes.
 
     python -m benchmarks.scale photos     # 2,500 and 25,000 crops and flips of SIFT Flow
+    python -m benchmarks.scale recall     # the same, with the recall of the neighbour search
     python -m benchmarks.scale classes    # 2,500 generated photos with 30 and 300 classes
     python -m benchmarks.scale blocks     # SIFT Flow's energy, in one piece and in blocks
 
-Each fit runs in a process of its own. Time is processor time, summed over its threads. Memory is
-the peak that is not mapped from a file (Linux).
+Each fit runs in a process of its own. Time is by the clock, so run nothing beside it. Memory is the
+peak that is not mapped from a file (Linux).
 """
 
 import multiprocessing
@@ -14,6 +15,8 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -92,27 +95,37 @@ def neighbour_recall(problem: Any) -> float:
     return float(np.mean(hits))
 
 
+def current_stage(thread: int) -> str:
+    """Return the function that `MIM.fit` has called, and is waiting for."""
+    calls = [frame.f_code for frame, _ in traceback.walk_stack(sys._current_frames()[thread])]
+    names = [code.co_qualname for code in calls]
+    return names[names.index("MIM.fit") - 1] if "MIM.fit" in names[1:] else "other"
+
+
 def measure(
     paths: list[Path], tags: list[list[str]], with_recall: bool
 ) -> tuple[float, float, str]:
     """Return the seconds and GB of a fit, and a remark."""
-    peak, done = [0.0], threading.Event()
+    peak, stages, done, fitter = [0.0], Counter(), threading.Event(), threading.get_ident()
 
     def watch() -> None:
         while not done.wait(0.05):
+            stages[current_stage(fitter)] += 1
             kilobytes = re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]
             peak[0] = max(peak[0], int(kilobytes) * 1024 / 1e9)
 
     model = mimseg.MIM("classical", background=False, random_state=0, verbose=False)
     threading.Thread(target=watch).start()
-    start = time.process_time()
+    start = time.perf_counter()
     try:
         problem = fit_problem(model, paths, tags)
     finally:
         done.set()
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     model.save(file := paths[0].with_name("model.mimseg"))
     remark = f"model {file.stat().st_size / 1e6:.0f} MB"
+    for stage, count in stages.most_common(6):
+        remark += f", {stage} {seconds * count / stages.total():.1f} s"
     if with_recall:
         remark += f", neighbour recall {neighbour_recall(problem):.2f}"
     return seconds, peak[0], remark
@@ -131,10 +144,15 @@ def compare(jobs: dict[str, tuple]) -> None:
         )
 
 
-def photos(folder: Path) -> None:
+def photos(folder: Path, with_recall: bool = False) -> None:
     """Compare a tenth of the crops with all of them."""
     paths, tags = write_crops(folder)
-    compare({f"{n:,} photos": (paths[:n], tags[:n], True) for n in (N_SMALL, len(paths))})
+    compare({f"{n:,} photos": (paths[:n], tags[:n], with_recall) for n in (N_SMALL, len(paths))})
+
+
+def recall(folder: Path) -> None:
+    """Do as `photos`, and compare the neighbours with those of an exact search."""
+    photos(folder, with_recall=True)
 
 
 def classes(folder: Path) -> None:
@@ -161,7 +179,7 @@ def blocks(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {study.__name__: study for study in (photos, classes, blocks)}
+    STUDIES = {study.__name__: study for study in (photos, recall, classes, blocks)}
     for study in sys.argv[1:] or STUDIES:
         with tempfile.TemporaryDirectory() as scratch:
             STUDIES[study](Path(scratch))
