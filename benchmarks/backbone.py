@@ -65,7 +65,10 @@ def main(folder: Path) -> None:
     """Print the table."""
     images = mimseg.datasets.load_msrc21(data_folder("msrc21"), "val").images
     photos = [photo for photo in images if photo.shape == images[0].shape][::10][:N_PHOTOS]
-    ours, exact = Dinov2(n_jobs=1, device="cpu"), Dinov2(n_jobs=1, device="cpu", precision="float32")
+    ours, exact = (
+        Dinov2(n_jobs=1, device="cpu"),
+        Dinov2(n_jobs=1, device="cpu", precision="float32"),
+    )
 
     def batch(photo: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(normalised(ours.resized(photo))[None])

@@ -1,7 +1,7 @@
 """What 8-bit integers cost in accuracy: a `MIM` that is fitted and scored in each precision.
 
-    python -m benchmarks.precision msrc21     # trainval, scored on test
-    python -m benchmarks.precision voc2007    # the 209 photos of train, scored on val
+python -m benchmarks.precision msrc21     # trainval, scored on test
+python -m benchmarks.precision voc2007    # the 209 photos of train, scored on val
 """
 
 import sys

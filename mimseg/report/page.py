@@ -223,7 +223,8 @@ def _pictures(
     colours = palette(len(model.classes_))
 
     def encode(i: int) -> None:
-        photo, mask = load_photos(data.images[i : i + 1], 2 * _THUMBNAIL)[0], results[i].small_mask
+        photo = load_photos(data.images[i : i + 1], 2 * _THUMBNAIL, 1, model.pipeline_.reading)[0]
+        mask = results[i].small_mask
         for label in wanted[i]:
             regions[i, label] = picture_uri(
                 Image.fromarray(spotlight(photo, mask == label)), "jpeg"

@@ -1,6 +1,7 @@
 import json
 import shlex
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import tifffile
 
 import mimseg
 from mimseg.cli import main, predict
+from mimseg.cli._options import Extra
 from mimseg.datasets.example import save_example
 from mimseg.io import limits, read_mask, write_mask
 
@@ -60,7 +62,10 @@ def test_large_tiffs_get_the_same_tiff_masks_whole_or_in_windows(run, monkeypatc
 
 
 def test_learning_from_large_pictures(run):
-    run("fit large --tiled --tile-size 48 --bands 3,2,1 --masks-out out --report report.html")
+    also = " ".join(f"--also {name}" for name in Extra)
+    run(f"fit large --tiled --tile-size 48 --bands 3,2,1 --masks-out out {also} --report a.html")
+    objects = json.loads(Path("out/coco.json").read_text())["annotations"]
+    assert max(each["bbox"][0] for each in objects) > 400
     assert read_mask("out/photos/a.tif").shape == (48, 512)
     assert mimseg.load("model.mimseg").pipeline_.reading.bands == (3, 2, 1)
     assert "needs tiled" in run("fit large --tile-size 48", code=1)

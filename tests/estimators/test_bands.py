@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import mimseg
+from mimseg.report import render_report
 
 
 def six_bands(photos):
@@ -26,6 +29,7 @@ def test_chosen_bands_are_learned_from_and_saved(quick, model, train, unseen, tm
     assert np.array_equal(list(loaded.predict(six_bands(unseen.images))), expected)
     assert loaded.pipeline_.reading.scales == {"integer": [(0, 4095)]}
     if not callable(bands):
+        assert render_report(loaded, replace(unseen, images=six_bands(unseen.images))[:2])
         plain = mimseg.load(path, bands=(1, 2, 3), verbose=False)
         assert np.array_equal(list(plain.predict(unseen.images)), expected)
 

@@ -64,6 +64,23 @@ def test_a_cluster_gives_the_masks_of_one_machine(scenes, client):
     assert same(spread, run())
 
 
+@pytest.mark.filterwarnings("ignore:.*[Tt]agged")
+def test_tiles_go_through_the_cluster(scenes, client, tmp_path):
+    pictures = [np.hstack(list(scenes.images[i : i + 3])) for i in range(0, 12, 3)]
+    tags = [{*sum(scenes.tags[i : i + 3], ())} for i in range(0, 12, 3)]
+    model = mimseg.MIM(tiled=True, tile_size=48, **SETTINGS)
+
+    def n_tasks():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    with mimseg.cluster(client):
+        spread, before = list(model.fit(pictures, tags).masks_), n_tasks()
+        model.predict_file(pictures[0], tmp_path / "mask.tif")
+    assert n_tasks() > before
+    assert same(spread, model.fit(pictures, tags).masks_)
+    assert (mimseg.io.read_mask(tmp_path / "mask.tif") == model.predict(pictures[:1])[0]).all()
+
+
 def test_a_killed_worker_changes_nothing(scenes, client, tmp_path):
     marker, here = tmp_path / "killed", os.getpid()
 
