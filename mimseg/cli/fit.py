@@ -41,6 +41,10 @@ def fit(
         Path | None, Option(help="An HTML report on these photos.", rich_help_panel=OUTPUT)
     ] = None,
     overwrite: shared.Overwrite = False,
+    grow: Annotated[
+        Path | None,
+        _model_option("A model to add these photos and their classes to. It keeps its settings."),
+    ] = None,
     features: Annotated[
         str,
         _model_option(
@@ -94,8 +98,19 @@ def fit(
     if max_seconds is not None and method is Method.mim:
         raise ValueError("--max-seconds limits gmim's search; --method mim has no search")
     chosen_bands = None if bands is None else _band_numbers(bands)
+    if grow:
+        changed = [tiled, tile_size, bands, preset, missing_tags, max_seconds is not None]
+        if any(changed) or method is not Method.gmim or background is not Background.auto:
+            raise ValueError(
+                "--grow keeps the model's settings. Of the model's options it takes only "
+                "--features and --refine, to say where weights have moved, and --tags-only."
+            )
+        weights = None if features == "auto" else features, None if refine == "yes" else refine
+        model = shared.load_model(grow, *weights, False, cache_dir, jobs, quiet)
+        tiled = model.set_params(random_state=seed).tiled
     data = shared.load_folder(photos, reading, jobs)
-    guard, exporter = mimseg.io.Guard([*data.files, *filter(None, [coco_ids])], overwrite), None
+    guard = mimseg.io.Guard([*data.files, *filter(None, [coco_ids, grow])], overwrite)
+    exporter = None
     guard.reserve(output, "model")
     if report:
         guard.reserve(report, "report")
@@ -116,25 +131,28 @@ def fit(
         say(_describe(data, annotations))
     if reading["no_tag"] and background is Background.auto:  # however few such photos there are
         background = Background.yes
-    settings: dict[str, Any] = {} if max_seconds is None else {"max_seconds": max_seconds}
-    model = (mimseg.GMIM if method is Method.gmim else mimseg.MIM)(
-        features=features,
-        preset=preset,
-        background="auto" if background is Background.auto else background is Background.yes,
-        missing_tags=missing_tags,
-        refine=shared.refinement(refine),
-        tiled=tiled,
-        tile_size=tile_size,
-        bands=chosen_bands,
-        cache_dir=cache_dir,
-        n_jobs=jobs,
-        random_state=seed,
-        verbose=not quiet,
-        **settings,
-    )
+    if not grow:
+        settings: dict[str, Any] = {} if max_seconds is None else {"max_seconds": max_seconds}
+        model = (mimseg.GMIM if method is Method.gmim else mimseg.MIM)(
+            features=features,
+            preset=preset,
+            background="auto" if background is Background.auto else background is Background.yes,
+            missing_tags=missing_tags,
+            refine=shared.refinement(refine),
+            tiled=tiled,
+            tile_size=tile_size,
+            bands=chosen_bands,
+            cache_dir=cache_dir,
+            n_jobs=jobs,
+            random_state=seed,
+            verbose=not quiet,
+            **settings,
+        )
     with mimseg.cluster(scheduler):
-        model.fit(data.images, data.tags, **annotations)
-    model.class_list_ = listed = data.class_list or model.class_list_
+        (model.grow if grow else model.fit)(data.images, data.tags, **annotations)
+    listed = model.class_list_
+    if data.class_list[: len(listed)] == listed:  # the folder's list, unless it would renumber
+        model.class_list_ = listed = data.class_list
     with guard.write(output) as temporary:
         model.save(temporary)
     numbered = mimseg.io.number_classes(model.classes_, listed)

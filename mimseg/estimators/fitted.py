@@ -52,6 +52,7 @@ _SAVED = {
     "search": "search_",
     "training": "segmentations_",
     "questions": "questions_",
+    "exemplars": "exemplars_",
     "class_list": "class_list_",
 }
 
@@ -432,11 +433,11 @@ class FittedModel(BaseEstimator, Stage):
         return self._result("segmentations_", "The training masks were too large to be saved.")
 
     def _training_graph(self) -> TrainingGraph:
-        return self._result("graph_", "A saved model does not keep its training graph; fit again.")
+        return self._result("graph_", "A saved or grown model has no training graph; fit again.")
 
     def _result(self, name: str, why_absent: str) -> Any:
         check_is_fitted(self)
-        if name not in vars(self):
+        if vars(self).get(name) is None:
             raise NotSavedError(why_absent)
         return vars(self)[name]
 

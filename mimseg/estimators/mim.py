@@ -5,23 +5,27 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ..appearance import Term
 from ..features import Corpus, Extractor, Metric
+from ..inference.field import Labelling
+from ..io import number_classes
 from ..io.bands import Bands
-from ..learning import Predictor, Preset, Problem, Reference, learn
+from ..learning import Exemplars, Learned, Predictor, Preset, Problem, Reference, learn
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
+from ..learning.growth import grown_problem
 from ..results import ObjectModel, Questions, Refiner, defer, paint
 from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
 from ..runtime.threads import serial_blas
-from ..supervision import Supervision, constrain, needs_background, unlearnable
+from ..supervision import Constraints, Supervision, constrain, needs_background, unlearnable
 from . import parameters
 from .fitted import FittedModel
+from .growing import joined_objects, read_more, with_old_classes
 from .pipeline import Pipeline, check_superpixels
 from .tiling import Tiling
 
@@ -248,39 +252,84 @@ class MIM(FittedModel, kind="mim"):
         problem, alpha, selection = self.select(problem, alpha, rng)
 
         # Alternate between appearance and labels, then keep what prediction needs.
-        with progress("learning", problem.preset.n_rounds, self.verbose) as advance:
-            learned = learn(problem, alpha, n_jobs, lambda e: advance(note=f"energy {e:,.1f}"))
-        predictor = Predictor.of(problem, Reference.of(problem, n_jobs), learned, alpha)
+        learned = _learn(self, problem, alpha)
         objects = ObjectModel.fit(corpus, learned.labelling.labels, given.classes, given.background)
-        style = predictor.sharpness, pipeline.refinement
-        results = paint(
-            photos,
-            photos.sizes,
-            corpus,
-            learned.labelling,
-            *style,
-            n_jobs,
-            given.drawn,
-            predictor.ground,
-            objects,
-        )
-        refined = defer(refiner, results, photos, self.cache_dir, n_jobs)
+        outcome = _outcome(self, problem, learned, alpha, pipeline, objects)
+        training = _Training(tiling, stated, given, corpus, problem.constraints, learned.labelling)
 
         # One update, so that an interruption cannot leave a mixture of two models.
         self.__dict__.update(
-            selection,
-            classes_=np.array(given.classes),
-            tags_=tiling.join_tags(problem.constraints.tags | given.tags),
-            background_=given.background >= 0,
-            preset_=problem.preset,
-            metrics_=list(corpus.layout.distances),
-            energies_=learned.energies,
-            pipeline_=pipeline,
-            predictor_=predictor,
-            questions_=Questions.of(corpus, problem.constraints, learned.labelling, style[0]),
-            object_model_=objects,
+            selection | outcome | training.results(self, outcome),
             graph_=tiling.join_graph(learned.graph(problem)),
-            segmentations_=tiling.join(results, refined, stated.drawn, n_jobs).boxed(stated.boxes),
+        )
+        return self
+
+    @serial_blas()
+    def grow(
+        self,
+        images: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        masks: Sequence[np.ndarray | None] | None = None,
+        classes: Iterable[str] | None = None,
+        boxes: Iterable[Any] | None = None,
+        points: Iterable[Any] | None = None,
+        superpixels: Sequence[np.ndarray] | None = None,
+    ) -> Self:
+        """Add photos, and any new classes in them, to a fitted or loaded model.
+
+        The old photos are not needed, and about ten new ones teach a class. The arguments are those
+        of `fit`, and tags should name the old classes that a photo has, too. The old classes keep
+        their numbers, and the model keeps its settings. `masks_`, `tags_` and `looks` are then of
+        the new photos. If it fails or is interrupted, the model is left as it was.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import mimseg
+        >>> data = mimseg.datasets.make_scenes(40, 0, size=(48, 64))
+        >>> has_boat = np.array(["boat" in names for names in data.tags])
+        >>> old, new = data[~has_boat], data[has_boat]
+        >>> model = mimseg.MIM("classical", verbose=False).fit(old.images, old.tags)
+        >>> model.grow(new.images, new.tags).classes_[-1].item()
+        'boat'
+        """
+        exemplars = self._result("exemplars_", "The file keeps nothing to grow from; fit again.")
+        tile, pipeline, n_jobs = self._prepare(), self.pipeline_, self.n_jobs
+        old = self.classes_.tolist()
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+        tiling = Tiling.read(
+            images, pipeline.reading, tile, self.overlap, pipeline.max_side, n_jobs
+        )
+        check_superpixels(superpixels, tiling.sizes)
+        photos, superpixels = tiling.photos, tiling.cut_maps(superpixels)
+        said = tags, masks, classes, boxes, points
+        stated = read_more(old, self._columns(tags), tiling.sizes, *said, n_jobs)
+        corpus = pipeline.describe(photos, superpixels, n_jobs, self.cache_dir, self.verbose)
+
+        given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
+        given = with_old_classes(given, corpus, self.predictor_, self.background_, n_jobs)
+        constraints = constrain(given, corpus, n_jobs)
+        problem = grown_problem(
+            exemplars, self.predictor_, corpus, constraints, self.preset_, rng, n_jobs
+        )
+
+        learned = _learn(self, problem, self.alpha_)
+        whole, new = learned.labelling, slice(len(corpus.areas))
+        labelling = replace(whole, labels=whole.labels[new], costs=whole.costs[new])
+        objects = ObjectModel.fit(corpus, labelling.labels, given.classes, given.background)
+        objects = joined_objects(self.object_model_, objects)
+        outcome = _outcome(self, problem, learned, self.alpha_, pipeline, objects)
+        training = _Training(tiling, stated, given, corpus, constraints, labelling)
+
+        self.__dict__.update(
+            outcome | training.results(self, outcome),
+            class_list_=tuple(number_classes(old, self.class_list_)),
+            graph_=None,
         )
         return self
 
@@ -300,6 +349,70 @@ class MIM(FittedModel, kind="mim"):
     def _checked_parameters(self) -> dict[str, Any]:
         parameters.check(given := self.get_params(deep=False))
         return given
+
+
+def _learn(model: MIM, problem: Problem, alpha: np.ndarray) -> Learned:
+    with progress("learning", problem.preset.n_rounds, model.verbose) as advance:
+        return learn(problem, alpha, model.n_jobs, lambda e: advance(note=f"energy {e:,.1f}"))
+
+
+def _outcome(
+    model: MIM,
+    problem: Problem,
+    learned: Learned,
+    alpha: np.ndarray,
+    pipeline: Pipeline,
+    objects: ObjectModel,
+) -> dict[str, Any]:
+    """Return the fitted attributes that predicting and growing need."""
+    return {
+        "classes_": np.array(problem.constraints.classes),
+        "background_": problem.constraints.background >= 0,
+        "preset_": problem.preset,
+        "metrics_": list(problem.corpus.layout.distances),
+        "energies_": learned.energies,
+        "pipeline_": pipeline,
+        "predictor_": Predictor.of(problem, Reference.of(problem, model.n_jobs), learned, alpha),
+        "object_model_": objects,
+        "exemplars_": Exemplars.of(problem, learned),
+    }
+
+
+class _Training(NamedTuple):
+    """The photos of one call to `fit` or `grow`, with their inferred labels."""
+
+    tiling: Tiling
+    stated: Supervision  # of the whole pictures
+    given: Supervision  # of their tiles, completed
+    corpus: Corpus
+    constraints: Constraints
+    labelling: Labelling
+
+    def results(self, model: MIM, outcome: dict[str, Any]) -> dict[str, Any]:
+        """Return the fitted attributes that describe these photos."""
+        tiling, photos, n_jobs = self.tiling, self.tiling.photos, model.n_jobs
+        predictor, pipeline = outcome["predictor_"], outcome["pipeline_"]
+        results = paint(
+            photos,
+            photos.sizes,
+            self.corpus,
+            self.labelling,
+            predictor.sharpness,
+            pipeline.refinement,
+            n_jobs,
+            self.given.drawn,
+            predictor.ground,
+            outcome["object_model_"],
+        )
+        refined = defer(pipeline.refiner, results, photos, model.cache_dir, n_jobs)
+        joined = tiling.join(results, refined, self.stated.drawn, n_jobs)
+        return {
+            "tags_": tiling.join_tags(self.constraints.tags | self.given.tags),
+            "segmentations_": joined.boxed(self.stated.boxes),
+            "questions_": Questions.of(
+                self.corpus, self.constraints, self.labelling, predictor.sharpness
+            ),
+        }
 
 
 def _pipeline(

@@ -55,6 +55,7 @@ def write_model(path: PathLike, model: Stage) -> None:
             "Write them out from masks_.",
             stacklevel=3,
         )
+        settings.pop("questions", None)  # they are about those masks
         writer = _Writer(model.kind, settings)
     write_arrays(path, writer.arrays, mimseg=str(FORMAT))
 

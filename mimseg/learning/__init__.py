@@ -5,6 +5,7 @@ A `Problem` holds what is computed once. `learn` alternates between appearance a
 """
 
 from .alternation import Learned, learn
+from .exemplars import Exemplars
 from .halves import ExpectedAgreement, agreement, split
 from .prediction import Predictor
 from .preset import Preset
@@ -13,6 +14,7 @@ from .reference import Reference
 from .ucb import Trace, search
 
 __all__ = [
+    "Exemplars",
     "ExpectedAgreement",
     "Learned",
     "Predictor",

@@ -25,13 +25,14 @@ from .segmentation import Segmentations
 
 N_POINTS = 8  # of a look
 _SAMPLED_ROWS = 20_000
-_GROUPS_PER_LOOK = 4  # more groups are formed than are asked about, which makes them purer
+_GROUPS_PER_LOOK = 3  # more groups are formed than are asked about, which makes them purer
 _FEWEST_GROUPS = 100
 _SOFTENING = 0.6  # a model that has learned from its own labels is surer than it should be
 _LEAST_DOUBT = 0.02  # and is sometimes wrong without any doubt
-_LEAST_AREA = 0.05  # in photos, so that a class of a few specks does not get every question
-_INSIDE = 8  # how strongly to avoid the outlines, where a superpixel has no one right answer
+_LEAST_AREA = 0.2  # in photos, so that a class of a few specks does not get every question
+_INSIDE = 4  # how strongly to avoid the outlines, where a superpixel has no one right answer
 _STEPS = 2  # of the walk that measures how far inside a superpixel lies
+_RIVAL = 0.3  # the weight of a rival class's loss, since small classes tend to spread, not shrink
 _N_RIVALS = 4
 _MAX_ANSWERED = 2000
 
@@ -138,9 +139,12 @@ def _worth(
     stakes = 1 / (np.bincount(labels, corpus.areas, len(constraints.classes)) + _LEAST_AREA)
     others = labelling.beliefs(_SOFTENING * sharpness)
     others.data[constraints.chosen(labels)] = 0
-    loss = (others.sum(axis=1) + _LEAST_DOUBT) * stakes[labels] + others @ stakes
+    loss = (others.sum(axis=1) + _LEAST_DOUBT) * stakes[labels] + _RIVAL * (others @ stakes)
     open_to_change = np.diff(constraints.allowed.indptr) > 1
-    return open_to_change * corpus.areas * loss * (_depth(corpus, labels) ** _INSIDE + 1e-3)
+    worth = open_to_change * corpus.areas * loss
+    # Within each class, so that one of small things keeps its share of the questions.
+    inside = worth * (_depth(corpus, labels) ** _INSIDE + 1e-3)
+    return inside * (np.bincount(labels, worth) / (np.bincount(labels, inside) + 1e-30))[labels]
 
 
 def _depth(corpus: Corpus, labels: np.ndarray) -> np.ndarray:
