@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,14 @@ class Dataset:
             return []
         return [i for i in range(len(self)) if self.has_mask is None or self.has_mask[i]]
 
+    def with_outlined(self, found: Sequence[list[Instance]]) -> Sequence[list[Instance]]:
+        """Return each photo's outlined objects, then those of `found` that are mostly undrawn.
+
+        A model learns from masks, which do not tell objects apart. So ``model.instances_`` may part
+        or join what was outlined, and this puts that right.
+        """
+        return LazySequence(len(self), partial(_with_outlined, self, found))
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -109,6 +118,16 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} photos and {len(self.classes)} classes>"
+
+
+def _with_outlined(data: Dataset, found: Sequence[list[Instance]], i: int) -> list[Instance]:
+    if data.instances is None or data.masks is None or (outlined := data.instances[i]) is None:
+        return found[i]
+    if not (undrawn := data.masks[i] == VOID).any():
+        return outlined
+    rests = ((each, each.mask & undrawn) for each in found[i])
+    kept = [Instance.of(o.name, rest, o.score) for o, rest in rests if rest.sum() > o.area / 2]
+    return [*outlined, *kept]
 
 
 def tags_in(mask: np.ndarray, classes: Sequence[str]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 from .instances import Instance
 
 # The share of pixels that a polygon may get wrong: of its object, and of all in the photo.
-_OBJECT_ERROR, _PHOTO_ERROR = 0.04, 0.007
+_OBJECT_ERROR, _PHOTO_ERROR = 0.04, 0.006
 # How far an edge may stray from the outline, in units of the square root of the object's area.
 _TOLERANCES = 0.04 * 0.84 ** np.arange(22)
 

@@ -83,3 +83,14 @@ def test_yolo_labels_go_out_with_the_numbers_that_they_came_with(run):
     written = yaml.safe_load(Path("a/yolo-boxes/data.yaml").read_text())
     assert written["names"] == {0: "zebra", 1: "unseen", 2: "ant"}
     assert listed("a") == ["background", "zebra", "unseen", "ant"]
+
+
+def test_outlined_and_boxed_objects_go_out_as_they_came_in(run):
+    Path("drawn/labels").mkdir(parents=True)
+    Path("drawn/data.yaml").write_text("train: .\nnames: [sheep]\n")
+    halves = "0 0.1 0.1 0.3 0.1 0.3 0.4 0.1 0.4\n0 0.3 0.1 0.5 0.1 0.5 0.4 0.3 0.4\n"
+    Path("drawn/labels/scene002.txt").write_text(halves + "0 0.8 0.8 0.2 0.2\n")
+    run(f"{FIT} --tags tags.csv --annotations drawn --masks-out a --also coco")
+    data = mimseg.load_dataset("photos", False, annotations="a/coco.json")
+    sheep = sorted(each.box for each in data.instances[0] if each.name == "sheep")
+    assert [box[0] for box in sheep[:2]] == [6, 19] and len(sheep) == 3 and sheep[2][0] >= 44
