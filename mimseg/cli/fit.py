@@ -159,7 +159,12 @@ def fit(
     if exporter:
         numbered = exporter.numbered(model.classes_, listed)
         exporter.write(
-            model.masks_, model.classes_, numbered=numbered, n_jobs=jobs, verbose=not quiet
+            model.masks_,
+            model.classes_,
+            instances=None if tags_only else data.with_outlined(model.instances_),
+            numbered=numbered,
+            n_jobs=jobs,
+            verbose=not quiet,
         )
     if report:
         page = mimseg.report.render_report(model, data, training=True, score=tags_only)
