@@ -93,4 +93,5 @@ def test_outlined_and_boxed_objects_go_out_as_they_came_in(run):
     run(f"{FIT} --tags tags.csv --annotations drawn --masks-out a --also coco")
     data = mimseg.load_dataset("photos", False, annotations="a/coco.json")
     sheep = sorted(each.box for each in data.instances[0] if each.name == "sheep")
-    assert [box[0] for box in sheep[:2]] == [6, 19] and len(sheep) == 3 and sheep[2][0] >= 44
+    first, second, boxed = sheep  # the outlines share the column 19
+    assert first[:2] == (6, 5) and second[2:] == (33, 20) and boxed[0] >= 44
