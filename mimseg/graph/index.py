@@ -17,7 +17,8 @@ Search
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ MIN_CLUSTERED = 1024  # a pool with fewer rows is one cell
 MIN_CELL = 256  # the least mean size of a cell, in rows
 SAMPLE_PER_CELL = 24  # rows that k-means is fitted to
 N_ROUNDS = 3  # of k-means
+# With more cells than this, a row is compared with N_REGIONS and then SHORTLIST centres, not all.
+MAX_FLAT_CELLS, N_REGIONS, SHORTLIST = 800, 48, 192
 # A bound can exceed its distance only through rounding, and by more than this only among near
 # duplicates, which are interchangeable as neighbours.
 MAX_TIGHTNESS = 1.1
@@ -135,6 +138,38 @@ def _directions(vectors: Floats) -> Floats:
     return np.nan_to_num(units.astype(np.float32))
 
 
+def _nearest(centres: Floats, vectors: Floats) -> NDArray:
+    with np.errstate(all="ignore"):  # `Index` refuses descriptors that are not finite
+        return (vectors @ centres.T).argmax(axis=1)  # a row's length does not change its winner
+
+
+def _kmeans(sample: Floats, n: int) -> Floats:
+    centres = sample[:n]
+    for _ in range(N_ROUNDS):
+        centres = _directions((_nearest(centres, sample) == np.arange(n)[:, None]) @ sample)
+    return centres
+
+
+def _in_two_steps(centres: Floats, sample: Floats) -> Callable[[Floats], NDArray]:
+    """Return a function like `_nearest`, whose time hardly grows with the number of centres.
+
+    A vector first finds its coarse region, then tries the centres that the sample chose most there.
+    """
+    regions = _kmeans(sample, N_REGIONS)
+    counts = np.zeros((N_REGIONS, len(centres)), int)
+    np.add.at(counts, (_nearest(regions, sample), _nearest(centres, sample)), 1)
+    shortlists = np.lexsort((-regions @ centres.T, -counts))[:, :SHORTLIST]
+
+    def assign(vectors: Floats) -> NDArray:
+        found, cells = _nearest(regions, vectors), np.empty(len(vectors), int)
+        for region, shortlist in enumerate(shortlists):
+            inside = np.flatnonzero(found == region)
+            cells[inside] = shortlist[_nearest(centres[shortlist], vectors[inside])]
+        return cells
+
+    return assign
+
+
 def cluster(descriptors: Floats, cosine: bool, rows: Ints, seed: int, n_jobs: int | None) -> Pool:
     """Make a pool of `rows`, in up to sqrt(n) cells, by spherical k-means."""
     if len(rows) < MIN_CLUSTERED:
@@ -144,17 +179,15 @@ def cluster(descriptors: Floats, cosine: bool, rows: Ints, seed: int, n_jobs: in
     def vectors(some: Ints) -> Floats:
         return descriptors[some] if cosine else np.sqrt(np.abs(descriptors[some]))
 
-    def nearest(some: Floats) -> NDArray:
-        with np.errstate(all="ignore"):  # `Index` refuses descriptors that are not finite
-            return (some @ centres.T).argmax(axis=1)  # a row's length does not change its winner
-
     size = min(len(rows), SAMPLE_PER_CELL * n_cells)
     sample = _directions(vectors(np.random.default_rng(seed).choice(rows, size, replace=False)))
-    centres = sample[:n_cells]
     with serial_blas():
-        for _ in range(N_ROUNDS):
-            centres = _directions((nearest(sample) == np.arange(n_cells)[:, None]) @ sample)
-    parts = thread_map(lambda part: nearest(vectors(rows[part])), blocks(len(rows), 2048), n_jobs)
+        centres = _kmeans(sample, n_cells)
+        assign, at_once = partial(_nearest, centres), 2048
+        if n_cells > MAX_FLAT_CELLS:
+            assign, at_once = _in_two_steps(centres, sample), 16384
+    pieces = blocks(len(rows), at_once)
+    parts = thread_map(lambda part: assign(vectors(rows[part])), pieces, n_jobs)
     cells = np.concatenate(parts)
     sizes = np.bincount(cells, minlength=n_cells)
     order = np.argsort(cells.astype(np.uint16), kind="stable")

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mimseg.graph import NeighbourIndex, nearest_in_other_images, nearest_in_retrieved
+from mimseg.graph.index import cluster
 
 DISTANCES = ["chi2", "cosine"]
 
@@ -133,6 +134,19 @@ def test_recall_follows_the_request(large, recall, low, high):
     result = nearest_in_other_images(rows, offsets, tags, 5, 2, distance, recall=recall)
     measured = recall_of(result, rows, offsets, rows, offsets, sharing(tags), 2, distance, step=17)
     assert low <= measured <= high
+
+
+def test_two_steps_put_nearly_all_rows_in_their_nearest_cell(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(30_000, 4)).astype(np.float32)
+
+    def cells():
+        pool = cluster(rows, True, np.arange(len(rows), dtype=np.int32), 0, 1)
+        return np.repeat(np.arange(len(pool.sizes)), pool.sizes)[np.argsort(pool.rows)]
+
+    nearest = cells()
+    monkeypatch.setattr("mimseg.graph.index.MAX_FLAT_CELLS", 0)
+    monkeypatch.setattr("mimseg.graph.index.SHORTLIST", 12)
+    assert 0.95 < np.mean(cells() == nearest) < 1
 
 
 def test_rare_tag_finds_its_neighbours(large):
