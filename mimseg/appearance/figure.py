@@ -1,12 +1,12 @@
-"""Telling a thing from its surroundings, where tags name only the objects.
+"""Telling a thing from its surroundings.
 
 Tags alone cannot separate a boat from its water, since both predict the tag equally well. Two
 contrasts can, and each is a linear discriminant that is refitted to the current labels:
 
 - each class against the rest of the *same* photos. Whatever says "this is a photo of a boat" is on
   both sides, so it cancels, and what is left says where the boat is;
-- all objects against all background. Water resembles the background of other photos more than it
-  resembles their objects.
+- all objects against all background, if there is such a class. Water resembles the background of
+  other photos more than it resembles their objects.
 
 Both are scaled so that background averages 0 and the object 1, and a class's score is their
 weighted sum. A superpixel that scores under about half of the object's peak goes to the
@@ -29,7 +29,7 @@ from .linear import Linear
 from .unary import Term
 
 _SAMPLED_ROWS = 20_000
-_BLOCK_TAGS = 256
+_BLOCK_SUMS = 256
 _LEAST_SIZE = 0.004  # about one superpixel, as a share of its photo
 _SMALL = 0.02  # the size of a class that gets half of the tightening
 _SUREST = 0.95  # the highest probability of a tag that is believed
@@ -38,12 +38,13 @@ _LEAST_PEAK = 0.05  # for a class that has no region, where an object would scor
 
 @dataclass
 class FigureTerm(Term, kind="figure_term"):
-    """The cost of calling a superpixel an object; zero if there is no background class.
+    """How far a superpixel falls short of the most telling ones of each class.
 
     Parameters
     ----------
-    level : float, default 0.48
-        The share of an object's peak score at which its outline lies. Raise it for tighter masks.
+    level : float, default 0.49
+        The share of an object's peak score at which it meets the background. Raise it for tighter
+        masks.
     tightening : float, default 0.12
         How much higher the level is for a class of tiny things, whose tokens reach far past them.
     leniency : float, default 0.15
@@ -68,12 +69,12 @@ class FigureTerm(Term, kind="figure_term"):
     Examples
     --------
     >>> from mimseg import MIM, presets
-    >>> preset = presets.PRETRAINED_OBJECTS
+    >>> preset = presets.PRETRAINED
     >>> tighter = replace(preset, figure=replace(preset.figure, level=0.65))
-    >>> model = MIM(features="dinov2", background=True, preset=tighter)
+    >>> model = MIM(background=True, preset=tighter)
     """
 
-    level: float = 0.48
+    level: float = 0.49
     tightening: float = 0.12
     leniency: float = 0.15
     insistence: float = 4.0
@@ -110,12 +111,10 @@ class FigureTerm(Term, kind="figure_term"):
         corpus, constraints, linear = candidates.corpus, candidates.constraints, self.linear
         if constraints is None or linear is None or self.whitening is None:
             raise ValueError("Call prepare() before refit(), and give it the training images.")
-        if (background := constraints.background) < 0:
-            return self
+        background = constraints.background
         # A class is contrasted only within the photos that are known to have it.
-        labels = np.nonzero(candidates.tags)[1]
-        areas = candidates.per_superpixel(corpus.areas)
-        whole = candidates.once("whole", lambda: _sums_by_tag(candidates, areas, n_jobs))
+        images, labels = np.nonzero(candidates.tags)
+        whole = candidates.once("whole", lambda: _sums(corpus, corpus.pooling, n_jobs))[images]
         inside = _sums_by_tag(candidates, targets.data, n_jobs)
         # The background's rows are turned round, to become the contrast that all objects share.
         inside[labels == background] *= -1
@@ -131,7 +130,8 @@ class FigureTerm(Term, kind="figure_term"):
         weights = (figure - ground) @ self.whitening
         weights /= np.einsum("cd,cd->c", weights, figure - ground)[:, None] + 1e-9
         parameters = np.column_stack([weights, -np.einsum("cd,cd->c", weights, ground)])
-        parameters += self.objectness * parameters[background]
+        if background >= 0:
+            parameters += self.objectness * parameters[background]
         linear = replace(linear, parameters=parameters.astype(np.float32))
         scores = linear.at(corpus.descriptors[:, : len(linear.mean)], constraints.allowed, n_jobs)
         peaks = _typical_peaks(candidates, scores)
@@ -157,7 +157,8 @@ class FigureTerm(Term, kind="figure_term"):
                 best = [a + scores[a:b].argmax(axis=0) for a, b in pairwise(bounds - bounds[0])]
                 odds = logit(likely[images].clip(0.5, _SUREST))
                 costs[best, np.arange(costs.shape[1])] -= self.insistence * odds
-            costs[:, self.background] = 0
+            if self.background >= 0:
+                costs[:, self.background] = 0
             return costs
 
         return candidates.per_pair(of_images, n_jobs)
@@ -166,7 +167,7 @@ class FigureTerm(Term, kind="figure_term"):
 def _sums_by_tag(candidates: Candidates, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Sum the local descriptors of each photo by the weights of each of its tags' candidates.
 
-    There is a row for each true entry of ``candidates.tags``, with the total weight last.
+    There is a row for each true entry of ``candidates.tags``.
     """
     corpus, tags = candidates.corpus, candidates.tags
 
@@ -179,9 +180,14 @@ def _sums_by_tag(candidates: Candidates, weights: np.ndarray, n_jobs: int | None
 
     matrix = candidates.once("pattern", pattern)
     matrix = sparse.csr_array((weights[matrix.data], matrix.indices, matrix.indptr), matrix.shape)
-    pieces = blocks(matrix.shape[0], _BLOCK_TAGS)
-    sums = np.concatenate(thread_map(lambda run: matrix[run] @ corpus.descriptors, pieces, n_jobs))
-    return np.column_stack([sums[:, : corpus.layout.n_local], matrix.sum(axis=1)])
+    return _sums(corpus, matrix, n_jobs)
+
+
+def _sums(corpus: Corpus, weights: sparse.csr_array, n_jobs: int | None) -> np.ndarray:
+    """Sum the local descriptors by each row of (n, N) weights, with the total weight last."""
+    pieces = blocks(weights.shape[0], _BLOCK_SUMS)
+    sums = np.concatenate(thread_map(lambda run: weights[run] @ corpus.descriptors, pieces, n_jobs))
+    return np.column_stack([sums[:, : corpus.layout.n_local], weights.sum(axis=1)])
 
 
 def _usual_sizes(areas: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:

@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 
 from ..features import Corpus
-from ..features.projection import unit
 from ..supervision import Constraints
 from .candidates import Candidates
 from .unary import Phase, Term
@@ -42,12 +41,12 @@ class NoveltyTerm(Term, kind="novelty_term"):
     Examples
     --------
     >>> from mimseg import MIM, presets
-    >>> preset = replace(presets.PRETRAINED_OBJECTS, novelty=NoveltyTerm(recurrence=0.5))
+    >>> preset = replace(presets.PRETRAINED, novelty=NoveltyTerm(recurrence=0.5))
     >>> model = MIM(background=True, preset=preset)
     """
 
     recurrence: float = 0.85
-    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 20.0}, kw_only=True)
+    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 40.0}, kw_only=True)
     seed: int = field(default=0, repr=False)
 
     def fit(
@@ -71,22 +70,19 @@ class NoveltyTerm(Term, kind="novelty_term"):
         looks = corpus.descriptors[:, corpus.layout.blocks["shape"][1] : corpus.layout.n_local]
         rows = self.sample(corpus)
         mean, owners = looks[rows].mean(axis=0), corpus.image_of[rows]
-        sample = unit(looks[rows] - mean)
-        has = constraints.tags[owners].T
-        lacks = ~has & constraints.complete[owners]
+        sample, has = looks[rows] - mean, constraints.tags[owners].T
+        lacks, norms = ~has & constraints.complete[owners], np.square(sample).sum(axis=1)[:, None]
 
         def of_image(image: int) -> np.ndarray:
-            own = looks[corpus.offsets[image] : corpus.offsets[image + 1]]
+            own = looks[corpus.offsets[image] : corpus.offsets[image + 1]] - mean
             costs, others = np.zeros((len(own), len(has)), np.float32), owners != image
-            tags = np.flatnonzero(constraints.tags[image])
-            tags = tags[(tags != constraints.background) & lacks[tags].any(axis=1)]
-            if len(tags):
-                cosines = sample @ unit(own - mean).T
+            tags = np.flatnonzero(constraints.tags[image] & lacks.any(axis=1))
+            if not len(tags := tags[tags != constraints.background]):
+                return costs
+            squares = sample @ (-2 * own.T) + norms + np.square(own).sum(axis=1)
             for tag in tags:
-                with_tag, without = (
-                    cosines[side[tag] & others].max(axis=0, initial=-1) for side in (has, lacks)
-                )
-                scores = self.recurrence * with_tag - without
+                scores = _nearest(squares[lacks[tag]])
+                scores -= self.recurrence * _nearest(squares[has[tag] & others])
                 scores -= np.quantile(scores, _ORDINARY)
                 costs[:, tag] = 0.5 - scores / (scores.max() + 1e-6)
             return costs
@@ -95,3 +91,8 @@ class NoveltyTerm(Term, kind="novelty_term"):
             return np.concatenate([of_image(image) for image in range(len(corpus))[images]])
 
         return candidates.per_pair(of_images, n_jobs)
+
+
+def _nearest(squares: np.ndarray) -> np.ndarray | float:
+    """Return the least distance in each column of (m, n) squared ones; 0 if there are no rows."""
+    return np.sqrt(squares.min(axis=0).clip(0)) if len(squares) else 0.0

@@ -130,15 +130,20 @@ def confidence(benchmark: Benchmark) -> Iterator[Row]:
     train, test, row = benchmark.train, benchmark.test, Row("MIM")
     model = MIM(random_state=benchmark.seeds[0], **benchmark.settings)
     benchmark.score(model.fit(train.images, train.tags, classes=train.classes), row)
+    numbers = np.array([test.classes.index(n) if n in test.classes else -2 for n in model.classes_])
     claims, hits, per_image = [], [], []
     for result, truth in zip(model.segment(test.images), test.masks or (), strict=True):
         if (known := truth[::4, ::4] != VOID).any():
             claims.append(result.proba()[::4, ::4].max(axis=2)[known])
-            hits.append((result.mask() == truth)[::4, ::4][known])
+            hits.append((numbers[result.mask()] == truth)[::4, ::4][known])
             per_image.append((result.confidence, hits[-1].mean()))
     claimed, right = np.concatenate(claims), np.concatenate(hits)
+    # The expected calibration error: the gap between confidence and accuracy, in 15 bins.
+    gaps = np.bincount(np.minimum(claimed * 15, 14).astype(int), claimed - right)
+    error = np.abs(gaps).sum() / len(right)
     row.note = (
-        f"mean confidence {claimed.mean():.1%}; pixel AUROC {roc_auc_score(right, claimed):.2f}; "
+        f"mean confidence {claimed.mean():.1%}; calibration error {error:.1%}; "
+        f"pixel AUROC {roc_auc_score(right, claimed):.2f}; "
         f"rank correlation over images {spearmanr(per_image)[0]:.2f}"
     )
     yield row

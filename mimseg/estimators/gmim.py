@@ -1,5 +1,6 @@
-"""The Generalised Multi-Image Model, which chooses its own weights."""
+"""The Generalised Multi-Image Model, which chooses its own settings."""
 
+import sys
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -7,28 +8,34 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..learning import ExpectedAgreement, Problem, Trace, search, split
-from ..learning.ucb import STRATEGIES
+from ..learning.ucb import STRATEGIES, Span
 from ..runtime.cache import named_folder
 from ..runtime.checks import check_choice, check_number
 from ..runtime.progress_bars import progress
+from ..runtime.threads import thread_map
 from . import parameters
 from .mim import MIM
+
+_STANDARD_ERRORS = 2  # how far a candidate must lead the defaults
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class GMIM(MIM, kind="gmim"):
-    """Learn pixel masks from image tags, with alpha chosen by expected agreement.
+    """Learn pixel masks from image tags, with settings chosen by expected agreement.
 
-    The photos are split in two. A good alpha is one under which the labels that one half predicts
-    for the other agree with those that the other infers from its own tags.
+    The photos are split in two. Under good settings, the labels that one half predicts for the
+    other agree with those that the other has from its own tags, boxes, points and masks. The search
+    covers alpha, the weight of the prior, `balance`, and how much is left to the background; with
+    ``preset="paper"``, alpha alone. The defaults stay unless the best candidate beats them again on
+    new halves, by more than the noise.
 
     It has the parameters, attributes and methods of `mimseg.MIM`, and those below. Giving `alpha`
-    skips the search for it. `appearance` may be a list, from which agreement picks one.
+    skips the search. `appearance` may be a list, from which agreement picks one.
 
     Parameters
     ----------
     n_candidates : int, default 32
-        The most values of alpha to try. The time of the search grows in proportion.
+        The most candidates to try. The time of the search grows in proportion.
     max_seconds : float, optional
         Stop the search after this long. The result then depends on the machine.
     strategy : {"gp", "random", "grid"}, default "gp"
@@ -42,8 +49,8 @@ class GMIM(MIM, kind="gmim"):
     Attributes
     ----------
     search_ : mimseg.learning.Trace
-        The `alphas` tried and their `scores`. It is empty if fewer than two photos have tags.
-        `mimseg.plot.search_trace` draws it.
+        The candidates and their `scores`; its `summary()` says what was chosen. It is empty if
+        fewer than two photos have tags. `mimseg.plot.search_trace` draws it.
 
     References
     ----------
@@ -71,39 +78,77 @@ class GMIM(MIM, kind="gmim"):
     def select(
         self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator
     ) -> tuple[Problem, np.ndarray, dict[str, Any]]:
-        """Return the appearance model's problem and the alpha on which two halves agree best."""
-        problems = [problem]
-        for choice in self._appearances()[1:]:
-            model = parameters.as_appearance(choice)
-            problems.append(problem.with_appearance(model, rng, self.n_jobs))
+        """Return the problem and the alpha on which two halves agree best."""
         halves = split(problem.constraints.tags, rng, self.search_images)
         if not len(halves[1]):
             return problem, alpha, {"search_": Trace(np.empty((0, len(alpha))), np.empty(0))}
+        # The published method starts from random labels, so no default is worth holding on to.
+        published = problem.preset.tag_loss is None
         n_candidates = self.n_candidates if self.alpha is None else 1
-        with progress("choosing alpha", n_candidates, self.verbose) as advance:
-            # One round is enough to rank candidates, if the tag model gives a good start.
-            n_rounds = 1 if problem.preset.tag_loss else problem.preset.n_rounds
-            quick = replace(problem, preset=replace(problem.preset, n_rounds=n_rounds))
-            score = ExpectedAgreement.of(quick, halves, rng, self.n_jobs)
-            if len(problems) > 1:
-                pairs = [(each, score.with_appearance_of(each)) for each in problems]
-                problem, score = max(pairs, key=lambda pair: pair[1](alpha))
-            if self.alpha is None:
-                trace = search(
-                    score.cached_in(named_folder(self.cache_dir)),
-                    len(alpha) - 1,
-                    n_candidates,
-                    strategy=self.strategy,
-                    kappa=self.kappa,
-                    max_seconds=self.max_seconds,
-                    random_state=rng,
-                    n_jobs=self.n_jobs,
-                    on_batch=lambda size, best: advance(size, f"agreement {best:.3f}"),
-                )
-            else:
-                trace = Trace(alpha[None], np.array([score(alpha)]))
-                advance()
-        return problem, trace.alphas[trace.best], {"search_": trace}
+        with progress("choosing settings", n_candidates, self.verbose) as advance:
+            score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
+            problem, score = self._with_best_appearance(problem, score, alpha, rng)
+            if not published:
+                score = score.anchored(alpha, self.n_jobs)
+            if self.alpha is not None:
+                return problem, alpha, {"search_": Trace(alpha[None], np.array([score(alpha)]))}
+            trace = search(
+                score.cached_in(named_folder(self.cache_dir)),
+                len(alpha) - 1,
+                n_candidates,
+                settings={} if published else self._spans(problem),
+                strategy=self.strategy,
+                kappa=self.kappa,
+                max_seconds=self.max_seconds,
+                random_state=rng,
+                n_jobs=self.n_jobs,
+                on_batch=lambda size, best: advance(size, f"agreement {best:.3f}"),
+            )
+            if not published and trace.scores.argmax():
+                trace = self._confirmed(trace, problem, rng)
+        if self.verbose:
+            print(trace.summary(), file=sys.stderr)
+        chosen = problem.with_settings(**trace.settings_of(trace.best))
+        return chosen, trace.alphas[trace.best], {"search_": trace}
+
+    def _spans(self, problem: Problem) -> dict[str, Span]:
+        """Return the settings to search beside alpha: those whose best values differ most."""
+        preset = problem.preset
+        prior, balance = preset.prior_weight, preset.balance
+        spans = {"prior_weight": (prior / 4, prior, prior * 3)}
+        if self.balance is None:
+            spans["balance"] = max(balance - 0.4, 0), balance, min(balance + 0.4, 1)
+        if preset.figure is not None and problem.constraints.background >= 0:
+            level = preset.figure.level
+            spans["level"] = level - 0.12, level, level + 0.12
+        return spans
+
+    def _with_best_appearance(
+        self,
+        problem: Problem,
+        score: ExpectedAgreement,
+        alpha: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[Problem, ExpectedAgreement]:
+        """Return the problem and the agreement of whichever appearance model agrees best."""
+        pairs = [(problem, score)]
+        for choice in self._appearances()[1:]:
+            other = problem.with_appearance(parameters.as_appearance(choice), rng, self.n_jobs)
+            pairs.append((other, score.with_appearance_of(other)))
+        return max(pairs, key=lambda pair: pair[1](alpha)) if len(pairs) > 1 else pairs[0]
+
+    def _confirmed(self, trace: Trace, problem: Problem, rng: np.random.Generator) -> Trace:
+        """Compare the leader with the defaults on new halves: the best of many is partly luck."""
+        halves = split(problem.constraints.tags, rng, self.search_images)
+        score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
+        score = score.anchored(trace.alphas[0], self.n_jobs)
+        leader, default = thread_map(
+            lambda k: score.overlaps(trace.alphas[k], **trace.settings_of(k)),
+            (int(trace.scores.argmax()), 0),
+            self.n_jobs,
+        )
+        gain, error = score.lead(leader, default, rng)
+        return replace(trace, gain=gain, noise=_STANDARD_ERRORS * error)
 
     def _appearances(self) -> list[Any]:
         several = isinstance(self.appearance, list | tuple) and self.appearance

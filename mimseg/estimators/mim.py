@@ -15,7 +15,8 @@ from ..features import Corpus, Extractor, Metric
 from ..inference.field import Labelling
 from ..io import number_classes
 from ..io.bands import Bands
-from ..learning import Exemplars, Learned, Predictor, Preset, Problem, Reference, learn
+from ..learning import Exemplars, Learned, Predictor, Preset, Problem, Reference
+from ..learning.calibration import learn_and_calibrate
 from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
 from ..learning.growth import grown_problem
 from ..results import ObjectModel, Questions, Refiner, defer, paint
@@ -46,7 +47,7 @@ class MIM(FittedModel, kind="mim"):
         on real photos. It may also be the name or folder of another DINOv2 model, a function from
         an (H, W, 3) uint8 photo to a (rows, columns, channels) map, or a `mimseg.features` stage.
     preset : Preset, "paper" or None, default None
-        The finer settings. None picks those that suit the features and the background. "paper" is
+        The finer settings. None picks those that suit the features. "paper" is
         the published method: a hashing forest, naive Bayes, a random start and hard labels.
     appearance : {"softmax", "erhf", "histogram"}, classifier or Appearance, optional
         Overrules the preset's appearance model. Any scikit-learn classifier with
@@ -65,7 +66,7 @@ class MIM(FittedModel, kind="mim"):
         so raise it if rare classes are missed.
     n_rounds : int, optional
         Overrules the preset's number of rounds of fitting appearance and minimising the energy,
-        which is 5, or 20 with pretrained features and a background.
+        which is 5, or 20 with pretrained features.
     n_superpixels : int, optional
         Per photo; by default 100 with classical features, and 250 with a map. Raise it for small
         objects; time and memory grow in proportion.
@@ -236,7 +237,7 @@ class MIM(FittedModel, kind="mim"):
         # Build the energy: the labels that each superpixel may take, the unary terms, the edges.
         given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
         given = _completed(self, given, corpus, extractor.pretrained, rng)
-        preset = parameters.as_preset(chosen, extractor.pretrained, given.background >= 0)
+        preset = parameters.as_preset(chosen, extractor.pretrained)
         problem = Problem.prepare(
             corpus,
             constrain(given, corpus, n_jobs),
@@ -314,8 +315,11 @@ class MIM(FittedModel, kind="mim"):
         given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
         given = with_old_classes(given, corpus, self.predictor_, self.background_, n_jobs)
         constraints = constrain(given, corpus, n_jobs)
+        # A few new photos say less about the calibration than the old ones did.
+        calibration = float(self.predictor_.sharpness * self.alpha_[0])
+        preset = replace(self.preset_, calibration=calibration, calibrates=False)
         problem = grown_problem(
-            exemplars, self.predictor_, corpus, constraints, self.preset_, rng, n_jobs
+            exemplars, self.predictor_, corpus, constraints, preset, rng, n_jobs
         )
 
         learned = _learn(self, problem, self.alpha_)
@@ -353,7 +357,9 @@ class MIM(FittedModel, kind="mim"):
 
 def _learn(model: MIM, problem: Problem, alpha: np.ndarray) -> Learned:
     with progress("learning", problem.preset.n_rounds, model.verbose) as advance:
-        return learn(problem, alpha, model.n_jobs, lambda e: advance(note=f"energy {e:,.1f}"))
+        return learn_and_calibrate(
+            problem, alpha, model.n_jobs, lambda e: advance(note=f"energy {e:,.1f}")
+        )
 
 
 def _outcome(
@@ -406,12 +412,12 @@ class _Training(NamedTuple):
         )
         refined = defer(pipeline.refiner, results, photos, model.cache_dir, n_jobs)
         joined = tiling.join(results, refined, self.stated.drawn, n_jobs)
+        # Where calibration doubts every label, it no longer tells which looks to ask about.
+        usual = outcome["preset_"].calibration / predictor.alpha[0]
         return {
             "tags_": tiling.join_tags(self.constraints.tags | self.given.tags),
             "segmentations_": joined.boxed(self.stated.boxes),
-            "questions_": Questions.of(
-                self.corpus, self.constraints, self.labelling, predictor.sharpness
-            ),
+            "questions_": Questions.of(self.corpus, self.constraints, self.labelling, usual),
         }
 
 

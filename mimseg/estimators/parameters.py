@@ -67,7 +67,7 @@ def check(given: dict[str, Any]) -> None:
         if not isinstance(metric, Metric):
             raise ValueError(f"metrics must hold mimseg.features.Metric objects, not {metric!r}.")
         check_choice(f"The distance of {metric.name!r}", metric.distance, ("chi2", "cosine"))
-    as_preset(given, pretrained=False, background=False)
+    as_preset(given, pretrained=False)
 
 
 def check_overlap(overlap: Any) -> None:
@@ -121,12 +121,13 @@ def as_refiner(refine: Any) -> Refiner | None:
     return refiner
 
 
-def as_preset(given: dict[str, Any], pretrained: bool, background: bool) -> Preset:
+def as_preset(given: dict[str, Any], pretrained: bool) -> Preset:
     """Return the preset, with whatever the other parameters overrule in it."""
     base = given["preset"]
     if not isinstance(base, Preset):
         check_choice("preset, if it is no mimseg.Preset,", base, (None, "paper"))
-        base = presets.PAPER if base == "paper" else presets.default(pretrained, background)
+        default = presets.PRETRAINED if pretrained else presets.CLASSICAL
+        base = presets.PAPER if base == "paper" else default
     choice = given["appearance"]
     return replace(
         base,

@@ -1,7 +1,7 @@
-"""Learning from tags, prediction, and the choice of alpha without pixel labels.
+"""Learning from tags, prediction, and the choice of settings without pixel labels.
 
 A `Problem` holds what is computed once. `learn` alternates between appearance and labels, and a
-`Predictor` labels new images. `search` maximises `ExpectedAgreement` over alpha.
+`Predictor` labels new images. `search` maximises `ExpectedAgreement` over alpha and more.
 """
 
 from .alternation import Learned, learn

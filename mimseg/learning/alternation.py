@@ -26,6 +26,8 @@ class Learned:
         The last energy: its unary costs at the allowed labels, and the weights of its edges.
     energies : list of float
         The energy after each round.
+    calibration : float
+        The inverse temperature that turns unary costs into probabilities.
     """
 
     unary: Unary
@@ -33,6 +35,7 @@ class Learned:
     costs: np.ndarray
     weights: np.ndarray
     energies: list[float]
+    calibration: float
 
     def graph(self, problem: Problem) -> TrainingGraph:
         """Return the last energy, with how strongly the tag model backs each label."""
@@ -53,6 +56,7 @@ def learn(
     alpha: np.ndarray,
     n_jobs: int | None = -1,
     on_round: Callable[[float], None] = lambda energy: None,
+    start: np.ndarray | None = None,
 ) -> Learned:
     """Alternate between the appearance model and the labels.
 
@@ -65,6 +69,8 @@ def learn(
         The number of threads; -1 uses every core. It does not affect the result.
     on_round : callable, optional
         Is given the energy after each round.
+    start : (N,) int, optional
+        Labels to go on from. The terms of the problem must have been fitted to them.
 
     Returns
     -------
@@ -91,7 +97,10 @@ def learn(
     rng = np.random.default_rng(problem.seed)
     unary, candidates, field = problem.unary, problem.candidates, problem.field
     weights = problem.potentials.weights((1 - alpha[0]) * alpha[1:])
-    if problem.preset.tag_loss:
+    if start is not None:
+        costs = alpha[0] * unary.costs(candidates, "training", n_jobs)
+        labelling = field.minimise(costs, weights, start, n_jobs)
+    elif problem.preset.tag_loss:
         costs = alpha[0] * unary.costs(candidates, "start", n_jobs)
         labelling = field.minimise(costs, weights, None, n_jobs)
     else:  # the papers start from random labels
@@ -105,7 +114,7 @@ def learn(
         energies.append(labelling.energy)
         on_round(labelling.energy)
     unary = unary.refit(candidates, _targets(problem, labelling, alpha), rng, n_jobs, final=True)
-    return Learned(unary, labelling, costs, weights, energies)
+    return Learned(unary, labelling, costs, weights, energies, problem.preset.calibration)
 
 
 def _targets(problem: Problem, labelling: Labelling, alpha: np.ndarray) -> sparse.csr_array:

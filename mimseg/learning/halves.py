@@ -15,6 +15,9 @@ from .prediction import Predictor
 from .problem import Problem
 from .reference import Evidence, Reference
 
+_DRAWN_FOR_HALF = 1000  # so many drawn superpixels weigh as much as all the inferred ones
+_N_RESAMPLES = 200
+
 
 def agreement(
     inferred: ArrayLike,
@@ -64,11 +67,31 @@ def agreement(
     weights = np.ones(len(first)) if areas is None else np.ravel(areas)
     if not len(first) == len(second) == len(weights) or not len(classes):
         raise ValueError("inferred, predicted and areas need the same length, and tagged a class.")
-    size = classes.max() + 1
-    total, claimed = (np.bincount(labels, weights, size)[classes] for labels in (first, second))
-    found = np.bincount(first, weights * (first == second), size)[classes]
+    overlaps = _overlaps(first, second, weights, np.zeros(len(first), int), classes)
+    return float(_score(overlaps[0], iou_weight))
+
+
+def _overlaps(
+    first: np.ndarray,
+    second: np.ndarray,
+    areas: np.ndarray,
+    images: np.ndarray,
+    classes: np.ndarray,
+) -> np.ndarray:
+    """Return each class's area in either labelling and in both, (n_images, 3, len(classes))."""
+    shape = images.max() + 1, max(first.max(), second.max(), classes.max()) + 1
+    tables = (
+        np.bincount(images * shape[1] + labels, weights, np.prod(shape)).reshape(shape)
+        for labels, weights in ((first, areas), (second, areas), (first, areas * (first == second)))
+    )
+    return np.stack([table[:, classes] for table in tables], axis=1)
+
+
+def _score(overlaps: np.ndarray, iou_weight: float) -> np.ndarray:
+    """Return the agreement of each (..., 3, C) table of overlaps."""
+    total, claimed, found = np.moveaxis(overlaps, -2, 0)
     recall, iou = (found / np.maximum(whole, 1e-30) for whole in (total, total + claimed - found))
-    return float(((1 - iou_weight) * recall + iou_weight * iou).mean())
+    return ((1 - iou_weight) * recall + iou_weight * iou).mean(axis=-1)
 
 
 def split(tags: np.ndarray, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
@@ -101,13 +124,20 @@ class Half:
 
 @dataclass
 class ExpectedAgreement:
-    """The agreement between two halves of a collection, as a function of alpha.
+    """The agreement between two halves of a collection, as a function of alpha and settings.
 
     Each half learns on its own and predicts the other without its tags. Those predictions are
     compared with the labels that the other half inferred. Threads may call this at once.
+
+    Attributes
+    ----------
+    halves : list of Half
+    anchors : list of (N,) int32, or None
+        Each half's labels under the default settings; see `anchored`.
     """
 
     halves: list[Half]
+    anchors: list[np.ndarray] | None = None
 
     @classmethod
     def of(
@@ -138,37 +168,80 @@ class ExpectedAgreement:
             halves.append(Half(half.problem.with_term("appearance", term), half.reference, other))
         return ExpectedAgreement(halves)
 
-    def labellings(self, alpha: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def anchored(self, alpha: np.ndarray, n_jobs: int | None = -1) -> "ExpectedAgreement":
+        """Return the agreement with the labels that are inferred under `alpha` and the preset.
+
+        A candidate then cannot win by making the same mistake on both sides, and it needs only one
+        round, since it goes on from those labels.
+        """
+
+        def settle(half: Half) -> tuple[Half, np.ndarray]:
+            learned = learn(half.problem, alpha, n_jobs)
+            problem = half.problem.with_settings(learned.unary, n_rounds=1)
+            return replace(half, problem=problem), learned.labelling.labels
+
+        halves, anchors = zip(*thread_map(settle, self.halves, n_jobs), strict=True)
+        return ExpectedAgreement(list(halves), list(anchors))
+
+    def labellings(
+        self, alpha: np.ndarray, **settings: float
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each half's inferred labels, and those that the other half predicts for it."""
         inferred, predicted = [], []
-        for half in self.halves:
-            learned = learn(half.problem, alpha, 1)
-            predictor = Predictor.of(half.problem, half.reference, learned, alpha)
+        for half, anchor in zip(self.halves, self.anchors or [None, None], strict=True):
+            problem = half.problem.with_settings(**settings)
+            learned = learn(problem, alpha, 1, start=anchor)
+            predictor = Predictor.of(problem, half.reference, learned, alpha)
             costs, weights = predictor.energy(half.other, 1)
-            inferred.append(learned.labelling.labels)
+            inferred.append(learned.labelling.labels if anchor is None else anchor)
             predicted.append(predictor.label(costs, half.other.candidates.corpus.edges, weights))
         return list(zip(inferred, predicted[::-1], strict=True))
 
-    def __call__(self, alpha: np.ndarray) -> float:
-        """Return the agreement, pooled over both directions."""
-        with serial_blas():
-            inferred, predicted = map(np.concatenate, zip(*self.labellings(alpha), strict=True))
-        tags = np.vstack([half.problem.constraints.tags for half in self.halves])
-        areas = np.concatenate([half.problem.corpus.areas for half in self.halves])
-        return agreement(inferred, predicted, np.flatnonzero(tags.any(axis=0)), areas)
+    def __call__(self, alpha: np.ndarray, **settings: float) -> float:
+        """Return the agreement, pooled over both directions; see `Problem.with_settings`."""
+        return float(self._score(self.overlaps(alpha, **settings).sum(axis=0)))
 
-    def cached_in(self, folder: Folder) -> Callable[[np.ndarray], float]:
+    def overlaps(self, alpha: np.ndarray, **settings: float) -> np.ndarray:
+        """Return the tagged classes' areas as inferred, predicted and both, (n_images, 3, C)."""
+        with serial_blas():
+            pairs = self.labellings(alpha, **settings)
+        inferred, predicted = map(np.concatenate, zip(*pairs, strict=True))
+        first, second = problems = [half.problem for half in self.halves]
+        images = np.append(first.corpus.image_of, second.corpus.image_of + len(first.corpus))
+        tagged = np.flatnonzero(np.vstack([p.constraints.tags for p in problems]).any(axis=0))
+        areas = np.concatenate([p.corpus.areas for p in problems]).astype(float)
+        # What the user drew is the only real truth, so it counts for more than its area.
+        if (drawn := np.concatenate([p.constraints.drawn for p in problems])).any():
+            boost = drawn.sum() / _DRAWN_FOR_HALF * areas[~drawn].sum() / areas[drawn].sum()
+            areas[drawn] *= max(boost, 1)
+        return _overlaps(inferred, predicted, areas, images, tagged)
+
+    def lead(
+        self, overlaps: np.ndarray, over: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        """Return how far one result of `overlaps` leads another, and the standard error of that.
+
+        The error is that of a paired bootstrap over the photos.
+        """
+        weights = np.vstack([np.ones(len(over)), rng.exponential(size=(_N_RESAMPLES, len(over)))])
+        ahead, behind = (self._score(np.tensordot(weights, each, 1)) for each in (overlaps, over))
+        return float(ahead[0] - behind[0]), float((ahead - behind)[1:].std())
+
+    def _score(self, overlaps: np.ndarray) -> np.ndarray:
+        return _score(overlaps, 0.5 if self.anchors is None else 1)
+
+    def cached_in(self, folder: Folder) -> Callable[..., float]:
         """Return this function with its values kept in a folder, so that a search can resume."""
         if folder is None:
             return self
         try:
-            key = digest([half.problem.content() for half in self.halves])
+            key = digest([half.problem.content() for half in self.halves], self.anchors)
         except NoFingerprintError:  # a user's own classifier, or a term without a kind
             return self
         return partial(self._cached, folder, key)
 
-    def _cached(self, folder: Folder, key: str, alpha: np.ndarray) -> float:
-        found = cached(
-            folder, "agreement", (key, alpha), lambda: {"score": np.array([self(alpha)])}
-        )
-        return float(found["score"][0])
+    def _cached(self, folder: Folder, key: str, alpha: np.ndarray, **settings: float) -> float:
+        def compute() -> dict[str, np.ndarray]:
+            return {"score": np.array([self(alpha, **settings)])}
+
+        return float(cached(folder, "agreement", (key, alpha, settings), compute)["score"][0])

@@ -53,7 +53,7 @@ class Predictor(Stage, kind="predictor"):
     ) -> "Predictor":
         """Keep what prediction needs of the alternation."""
         labels = learned.labelling.labels[reference.rows]
-        sharpness = problem.preset.calibration / alpha[0]
+        sharpness = learned.calibration / alpha[0]
         return cls(learned.unary, reference, labels, alpha, sharpness, problem.solver)
 
     @property

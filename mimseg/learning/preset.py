@@ -39,7 +39,7 @@ class Preset(Stage, kind="preset"):
     linking : Linking
         The edges within and between images, and so the amount of smoothing.
     figure : FigureTerm or None, default None
-        The term that tells objects from their surroundings, where there is a background class.
+        The term that tells each class from the surroundings that come with it.
     novelty : NoveltyTerm or None, default None
         The term that finds small things for the first labelling, where there is a background class.
     points : PointTerm or None, default PointTerm()
@@ -62,7 +62,9 @@ class Preset(Stage, kind="preset"):
     retrieves : bool, default True
         If False, the prior is each tag's frequency, whatever the photo shows.
     calibration : float, default 0.4
-        The inverse temperature of `predict_proba`. Lower it if the model is overconfident.
+        The inverse temperature of `predict_proba`, where held-out photos do not give one.
+    calibrates : bool, default True
+        Whether to measure that temperature, with a model of half of the photos.
 
     Examples
     --------
@@ -89,6 +91,7 @@ class Preset(Stage, kind="preset"):
     prior_weight: float = 1.0
     retrieves: bool = True
     calibration: float = 0.4
+    calibrates: bool = True
 
     def __post_init__(self) -> None:
         check_number("n_rounds", self.n_rounds, Integral, 1)

@@ -1,11 +1,10 @@
-"""The search for alpha: GP-UCB, with random and grid search to compare it with."""
+"""The search for alpha and other settings: GP-UCB, and random and grid search as peers."""
 
 import itertools
-import operator
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +20,17 @@ _MAX_PREFERENCE = 50.0  # the most that one metric may outweigh another
 _N_PROPOSALS = 1000
 _NOISE = 0.005  # smaller gains in agreement say nothing about accuracy
 
+#: A setting's least, default and greatest value.
+Span = tuple[float, float, float]
+
+# What a lower and a higher value of each setting do.
+_EFFECTS = {
+    "alpha": ("smoother masks", "less smoothing"),
+    "prior_weight": ("less trust in the look of the whole photo", "more trust in the whole photo"),
+    "balance": ("more room for common classes", "more room for rare classes"),
+    "level": ("larger objects", "tighter objects"),
+}
+
 
 @dataclass
 class Trace(Stage, kind="trace"):
@@ -30,15 +40,49 @@ class Trace(Stage, kind="trace"):
     ----------
     alphas : (n, K + 1) float64
     scores : (n,) float64
+    settings_tried : dict of (n,) float64
+        The other settings of each candidate, by name.
+    gain : float or None
+        The lead of the highest score over the first, measured again on new halves; None if it was
+        not.
+    noise : float
+        The least lead that counts.
     """
 
     alphas: np.ndarray
     scores: np.ndarray
+    settings_tried: dict[str, np.ndarray] = field(default_factory=dict)
+    gain: float | None = None
+    noise: float = _NOISE
 
     @property
     def best(self) -> int:
-        """The index of the highest score, or 0, for equal weights, if its lead is mere noise."""
-        return int(self.scores.argmax()) if self.scores.max() > self.scores[0] + _NOISE else 0
+        """The index of the highest score, or 0, for the defaults, if its lead is mere noise."""
+        gain = self.scores.max() - self.scores[0] if self.gain is None else self.gain
+        return int(self.scores.argmax()) if gain > self.noise else 0
+
+    def settings_of(self, index: int) -> dict[str, float]:
+        """Return the settings of one candidate, other than alpha."""
+        return {name: float(values[index]) for name, values in self.settings_tried.items()}
+
+    def summary(self) -> str:
+        """Say in a sentence what was chosen."""
+        if len(self.scores) < 2:
+            return "Kept the settings: there was nothing to compare them with."
+        if not (best := self.best):
+            n_others = len(self.scores) - 1
+            return f"Kept the default settings: none of {n_others} others was clearly better."
+        changes = [
+            f"{_EFFECTS.get(name, ('less', 'more'))[int(values[best] > values[0])]} "
+            f"({name} {values[best]:.2f}, not {values[0]:.2f})"
+            for name, values in ({"alpha": self.alphas[:, 0]} | self.settings_tried).items()
+            if abs(values[best] - values[0]) >= 0.01
+        ]
+        gain = self.scores[best] - self.scores[0] if self.gain is None else self.gain
+        return (
+            f"Chose {'; '.join(changes) or 'other weights for the metrics'}. Agreement on held-out "
+            f"photos rose by {100 * gain:.1f} points, and {100 * self.noise:.1f} could be noise."
+        )
 
 
 def to_alpha(point: np.ndarray) -> np.ndarray:
@@ -48,10 +92,11 @@ def to_alpha(point: np.ndarray) -> np.ndarray:
 
 
 def search(
-    score: Callable[[np.ndarray], float],
+    score: Callable[..., float],
     n_metrics: int,
     n_candidates: int = 32,
     *,
+    settings: Mapping[str, Span] | None = None,
     strategy: str = "gp",
     kappa: float = 1.0,
     max_seconds: float | None = None,
@@ -59,7 +104,7 @@ def search(
     n_jobs: int | None = -1,
     on_batch: Callable[[int, float], None] = lambda size, best: None,
 ) -> Trace:
-    """Look for the alpha with the highest score. The first candidate is always equal weights.
+    """Look for the alpha with the highest score. The first candidate is always the defaults.
 
     Parameters
     ----------
@@ -69,6 +114,9 @@ def search(
         K, the number of similarity metrics.
     n_candidates : int, default 32
         The most evaluations of `score`.
+    settings : dict, optional
+        More to search, which `score` takes by keyword: each name's least, default and greatest
+        value. The default of alpha is equal weights.
     strategy : {"gp", "random", "grid"}, default "gp"
         "gp" is GP-UCB; the others are there to compare it with.
     kappa : float, default 1.0
@@ -102,45 +150,70 @@ def search(
     if n_candidates < 1:
         raise ValueError(f"n_candidates must be at least 1, not {n_candidates}.")
     rng, start = np.random.default_rng(random_state), time.monotonic()
-    planned = _plan(strategy, n_metrics, n_candidates, rng)
+    spans = dict(settings or {})
+    planned = _plan(strategy, n_metrics, len(spans), n_candidates, rng)
     shared = share(score)
-    points, scores = np.empty((0, n_metrics + 1)), np.empty(0)
+    points, scores = np.empty((0, n_metrics + 1 + len(spans))), np.empty(0)
+    # Alpha_0 and the settings matter more than the mixture of metrics.
+    scales = np.concatenate([[0.3], np.ones(n_metrics), np.full(len(spans), 0.5)])
     with serial_blas():
         while True:
             size = min(BATCH, n_candidates - len(points))
             if strategy == "gp" and len(points) >= BATCH:
-                batch = _upper_confidence(points, scores, size, kappa, rng)
+                batch = _upper_confidence(points, scores, scales, size, kappa, rng)
             else:
                 batch = list(itertools.islice(planned, size))
-            found = list(spread(operator.call, shared, map(to_alpha, batch), n_jobs))
+            found = list(spread(_call, shared, (_candidate(p, spans) for p in batch), n_jobs))
             if not np.isfinite(found).all():
                 raise ValueError(f"score must return finite numbers, not {found}.")
             points, scores = np.vstack([points, *batch]), np.append(scores, found)
             on_batch(size, scores.max())
             late = max_seconds is not None and time.monotonic() - start >= max_seconds
             if late or len(points) == n_candidates:
-                return Trace(np.array([to_alpha(point) for point in points]), scores)
+                alphas, tried = zip(*(_candidate(point, spans) for point in points), strict=True)
+                columns = {name: np.array([each[name] for each in tried]) for name in spans}
+                return Trace(np.array(alphas), scores, columns)
 
 
-def _plan(strategy: str, n_metrics: int, budget: int, rng: np.random.Generator) -> Iterator:
+def _candidate(point: np.ndarray, spans: dict[str, Span]) -> tuple[np.ndarray, dict[str, float]]:
+    """Map the unit cube to alpha and the settings. Its centre is the defaults."""
+    n = len(point) - len(spans)
+    values = (
+        float(np.interp(x, (0, 0.5, 1), s)) for x, s in zip(point[n:], spans.values(), strict=True)
+    )
+    return to_alpha(point[:n]), dict(zip(spans, values, strict=True))
+
+
+def _call(score: Callable[..., float], candidate: tuple[np.ndarray, dict[str, float]]) -> float:
+    return score(candidate[0], **candidate[1])
+
+
+def _plan(
+    strategy: str, n_metrics: int, n_settings: int, budget: int, rng: np.random.Generator
+) -> Iterator:
     """Yield the candidates that do not depend on scores."""
-    centre = np.full(n_metrics + 1, 0.5)
-    yield centre
+    centre, defaults = np.full(n_metrics + 1, 0.5), np.full(n_settings, 0.5)
+    yield np.append(centre, defaults)
     if strategy == "grid":  # values of alpha_0, with equal metrics and with each nearly alone
         mixtures = [centre[1:], *np.eye(n_metrics)]
         # An even number of values, so that the centre is not repeated.
         n_balances = 2 * -(-(budget - 1) // (2 * len(mixtures)))
         for mixture, step in itertools.product(mixtures, range(n_balances)):
-            yield np.append((step + 0.5) / n_balances, mixture)
+            yield np.hstack([(step + 0.5) / n_balances, mixture, defaults])
     elif strategy == "gp":  # alpha_0 matters most, so it is probed first
         for balance in (0.15, 0.35, 0.7):
-            yield np.append(balance, rng.random(n_metrics))
+            yield np.append(balance, rng.random(n_metrics + n_settings))
     while True:
-        yield rng.random(n_metrics + 1)
+        yield rng.random(n_metrics + 1 + n_settings)
 
 
 def _upper_confidence(
-    points: np.ndarray, scores: np.ndarray, size: int, kappa: float, rng: np.random.Generator
+    points: np.ndarray,
+    scores: np.ndarray,
+    scales: np.ndarray,
+    size: int,
+    kappa: float,
+    rng: np.random.Generator,
 ) -> list[np.ndarray]:
     """Propose a batch. Each pick is assumed to score as predicted, so the next lies elsewhere."""
     from skopt.acquisition import gaussian_lcb
@@ -150,7 +223,6 @@ def _upper_confidence(
     # The worst scores are clipped, or they would swamp the differences among the best.
     losses = -np.maximum(scores, np.quantile(scores, 0.2))
     losses = (losses - losses.mean()) / (losses.std() or 1)
-    scales = np.append(0.3, np.ones(points.shape[1] - 1))
     kernel = ConstantKernel(1, (0.3, 5)) * RBF(scales, (0.15, 3)) + WhiteKernel(0.03, (1e-3, 0.5))
     leaders = points[np.argsort(losses, kind="stable")[rng.integers(3, size=_N_PROPOSALS)]]
     nearby = leaders + rng.normal(size=leaders.shape) * scales * rng.uniform(

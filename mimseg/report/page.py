@@ -133,6 +133,7 @@ def render_report(
         n_scored=len(scored),
         confusion=_confusion(scores) if scores else None,
         search=_search(model),
+        choice=model.search_.summary() if hasattr(model, "search_") else None,
         looks=questions(model, data, results),
         answers=earlier_answers(data),
     )

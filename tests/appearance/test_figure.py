@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mimseg import MIM, load, presets
-from mimseg.appearance import Candidates, FigureTerm
+from mimseg.appearance import Candidates, FigureTerm, NoAppearance
 from mimseg.supervision import Supervision, constrain
 
 NAMES = ["boat", "cow", "plane", "train"]
@@ -57,13 +57,21 @@ def test_photos_without_known_tags_get_their_own_class(scenes):
     assert object_iou(model.masks_[32:], photos[32:]) > 0.85
 
 
-def test_without_a_background_it_changes_nothing(scenes):
-    (photos, tags), preset = scenes, presets.PRETRAINED_OBJECTS
-    first, second = (
-        MIM(tokens, preset=each, **QUICK | {"background": False}).fit(photos, tags)
-        for each in (preset, replace(preset, figure=None, novelty=None))
-    )
-    assert np.array_equal(first.predict_proba(photos[:3]), second.predict_proba(photos[:3]))
+@pytest.mark.filterwarnings("ignore:Tagged on every photo")
+def test_without_a_background_it_parts_objects_from_tagged_scenery(scenes):
+    photos, tags = scenes
+    model = MIM(tokens, **QUICK | {"background": False})
+    model.fit(photos[:40], [[name, "scenery"] for name in tags[:40]], classes=NAMES)
+    assert object_iou(model.predict(photos[40:]), photos[40:]) > 0.85
+
+
+def test_masks_teach_it_what_lies_outside_an_object(scenes):
+    photos, tags = scenes
+    masks = np.where(photos[..., 0] == 200, np.arange(48)[:, None, None] % 4, 4)
+    only_figure = replace(presets.PRETRAINED, appearance=NoAppearance())
+    model = MIM(tokens, preset=only_figure, **QUICK)
+    model.fit(photos[:40], tags[:40], masks=masks[:40], classes=[*NAMES, "background"])
+    assert object_iou(model.predict(photos[40:]), photos[40:]) > 0.85
 
 
 def test_costs_match_a_naive_twin(tiny):

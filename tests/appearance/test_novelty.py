@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mimseg.appearance import Candidates, NoveltyTerm
 from mimseg.supervision import Supervision, constrain
@@ -21,8 +22,6 @@ def test_costs_match_a_naive_twin(tiny):
     term, constraints, costs = costs_of(corpus, [*tiny.data.tags[:-1], None])
     looks = corpus.descriptors[:, corpus.layout.blocks["shape"][1] : corpus.layout.n_local]
     sample = term.sample(corpus)
-    looks = looks - looks[sample].mean(axis=0)
-    looks /= np.linalg.norm(looks, axis=1, keepdims=True)
     expected = np.zeros(costs.shape)
     for image, tag in np.argwhere(constraints.tags[:, :-1]):
         own = np.flatnonzero(corpus.image_of == image)
@@ -30,7 +29,7 @@ def test_costs_match_a_naive_twin(tiny):
         has = constraints.tags[corpus.image_of[others], tag]
         if has.all():
             continue
-        distances = 1 - looks[own] @ looks[others].T
+        distances = cdist(looks[own], looks[others])
         nearest_with = distances[:, has].min(axis=1) if has.any() else 0
         scores = distances[:, ~has].min(axis=1) - term.recurrence * nearest_with
         low = np.quantile(scores, 0.25)

@@ -116,7 +116,7 @@ def test_agreement_picks_the_useful_appearance_model(quick, train):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("step", ["learn", "paint"])
+@pytest.mark.parametrize("step", ["learn_and_calibrate", "paint"])
 def test_an_interrupted_refit_leaves_the_old_model_whole(quick, train, monkeypatch, step):
     def interrupt(*arguments):
         raise KeyboardInterrupt

@@ -55,7 +55,9 @@ def test_looks_are_pixels_of_one_label_in_several_photos(model):
         model.looks(-1)
 
 
-@pytest.mark.parametrize("settings", [{"max_side": 32}, {"tiled": True, "tile_size": 32}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"max_side": 32, "n_superpixels": 24}, {"tiled": True, "tile_size": 32}], ids=str
+)
 def test_points_are_in_pixels_of_the_whole_photo(quick, train, settings):
     model = quick(**settings).fit(train.images[:8], train.tags[:8])
     points = [(look.name, *point) for look in model.looks(20) for point in look.points]
@@ -99,9 +101,7 @@ def test_a_few_points_move_their_whole_look_and_nothing_else(swapped):
     points = [[("background", truth[i, 16].tolist().index("green") + 8, 16)] for i in (0, 1)]
     points += [None] * 28
     assert fit(points, "background")[1] > 0.9
-    assert (
-        fit(points, "background", preset=replace(presets.PRETRAINED_OBJECTS, points=None))[1] < 0.7
-    )
+    assert fit(points, "background", preset=replace(presets.PRETRAINED, points=None))[1] < 0.7
 
 
 def test_a_point_against_the_tags_keeps_its_label_but_does_not_spread(quick, train):

@@ -51,7 +51,7 @@ def test_the_figure_term_takes_the_surroundings_off_everyday_objects(real_data, 
         masks = model.fit(data.images, data.tags).masks_
         return evaluate(masks, data.masks, model.classes_, data.classes).mean_iou
 
-    without = score(preset=replace(presets.PRETRAINED_OBJECTS, figure=None))
+    without = score(preset=replace(presets.PRETRAINED, figure=None))
     assert score() > max(0.67, without + 0.07)
 
 

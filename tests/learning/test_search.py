@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,20 @@ def test_gp_ucb_beats_random_search_with_half_of_its_budget():
 def test_bad_arguments_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         search(**{"score": hill, "n_metrics": 2} | settings)
+
+
+def test_other_settings_are_searched_from_their_defaults():
+    def score(alpha, balance):
+        return -abs(balance - 0.9)
+
+    trace = search(score, 2, 16, settings={"balance": (0, 0.2, 1)}, random_state=0)
+    assert trace.settings_of(0) == {"balance": 0.2}
+    assert trace.settings_of(trace.best)["balance"] == pytest.approx(0.9, abs=0.08)
+    assert "more room for rare classes (balance 0." in trace.summary()
+
+
+def test_a_lead_that_new_halves_do_not_confirm_leaves_the_defaults():
+    trace = search(hill, 3, 6, random_state=0)
+    assert replace(trace, gain=0.03, noise=0.02).best == trace.scores.argmax() > 0
+    doubted = replace(trace, gain=0.01, noise=0.02)
+    assert doubted.best == 0 and doubted.summary().startswith("Kept the default settings")
