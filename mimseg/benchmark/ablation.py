@@ -1,4 +1,4 @@
-"""How well expected agreement chooses alpha, against choices that look at pixel labels."""
+"""How well expected agreement chooses alpha for the published method, against pixel labels."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,6 @@ from ..superpixels import count
 from .protocol import Benchmark, Row
 
 _MODELS: dict[str, dict[str, Any]] = {
-    "Default": {},
     "ERHF": {"preset": "paper", "appearance": "erhf"},
     "Histograms": {"preset": "paper", "appearance": "histogram"},
 }

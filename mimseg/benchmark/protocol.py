@@ -101,7 +101,7 @@ def detail_table(rows: Sequence[Row]) -> str:
 def _spread(values: np.ndarray) -> str:
     """Format a mean, with the standard deviation if there are several values."""
     deviation = f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else ""
-    return f"{values.mean():.1f}{deviation}" if len(values) else ""
+    return f"{values.mean():.1f}{deviation}" if len(values) and np.isfinite(values).all() else ""
 
 
 def _line(cells: list[str]) -> str:

@@ -9,9 +9,11 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from .. import baselines
+from ..datasets import Dataset
 from ..estimators import GMIM, MIM
 from ..io import VOID
 from ..learning import Preset
+from ..metrics import Scores, evaluate
 from . import variations
 from .protocol import Benchmark, Row
 
@@ -115,6 +117,35 @@ def objects(benchmark: Benchmark) -> Iterator[Row]:
     yield _ceiling(declared, "Objects only, from full masks")
 
 
+def background(benchmark: Benchmark) -> Iterator[Row]:
+    """Score each value of `background` on five small samples, and on 100 of the test images."""
+    train, test = benchmark.train, benchmark.test
+    if benchmark.objects is not None:
+        train, test = (variations.objects_only(data, benchmark.objects) for data in (train, test))
+    test = variations.sample(test, 100, np.random.default_rng(0))
+    for size in (30, 200):
+        n = min(size, len(train))
+        rows = {value: Row(f"{n} photos, background={value}") for value in ("auto", True, False)}
+        n_added = 0
+        for seed in range(5):
+            some = variations.sample(train, size, np.random.default_rng(seed))
+            model = MIM(**benchmark.settings | {"background": "auto", "random_state": seed})
+            added = model.fit(some.images, some.tags).background_
+            scores = {added: _scores(model, test)}  # "auto" gives the model of what it decides
+            model.set_params(background=not added).fit(some.images, some.tags)
+            scores[not added] = _scores(model, test)
+            for value, row in rows.items():
+                row.test.append(scores[added if value == "auto" else bool(value)])
+            n_added += added
+        rows["auto"].note = f"added in {n_added} of 5"
+        yield from rows.values()
+
+
+def _scores(model: MIM, test: Dataset) -> Scores:
+    masks, classes = model.predict(test.images), model.classes_.tolist()
+    return evaluate(masks, test.masks or (), classes, test.classes, n_jobs=model.n_jobs)
+
+
 def crowded(benchmark: Benchmark) -> Iterator[Row]:
     """Score the model on the images that share most of their tags."""
     train, test = map(variations.crowded, (benchmark.train, benchmark.test))
@@ -159,6 +190,7 @@ STUDIES: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
     "supervision": supervision,
     "forgotten": forgotten,
     "objects": objects,
+    "background": background,
     "crowded": crowded,
     "confidence": confidence,
 }

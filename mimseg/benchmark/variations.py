@@ -37,6 +37,11 @@ def some_masks(data: Dataset, share: float, rng: np.random.Generator) -> LazySeq
     return LazySequence(len(data), lambda i: masks[i] if kept[i] else None)
 
 
+def sample(data: Dataset, n: int, rng: np.random.Generator) -> Dataset:
+    """Return `n` random images, or all if there are no more."""
+    return data[sorted(rng.permutation(len(data))[:n].tolist())]
+
+
 def forget_tags(data: Dataset, share: float, rng: np.random.Generator) -> list:
     """Drop each tag with this probability. An image that loses them all becomes unknown."""
     return [[name for name in names or () if rng.random() >= share] or None for names in data.tags]

@@ -14,7 +14,7 @@ from . import _options as shared
 
 Study = StrEnum("Study", (
     "mim gmim paper baselines alpha activation parts "
-    "supervision forgotten objects crowded confidence"
+    "supervision forgotten objects background crowded confidence"
 ))  # fmt: skip
 _ONE_MODEL = (Study.mim, Study.gmim, Study.paper, Study.activation)
 

@@ -96,7 +96,7 @@ class GMIM(MIM, kind="gmim"):
                 score.cached_in(named_folder(self.cache_dir)),
                 len(alpha) - 1,
                 n_candidates,
-                settings={} if published else self._spans(problem),
+                settings={} if published else self.spans(problem),
                 strategy=self.strategy,
                 kappa=self.kappa,
                 max_seconds=self.max_seconds,
@@ -111,8 +111,8 @@ class GMIM(MIM, kind="gmim"):
         chosen = problem.with_settings(**trace.settings_of(trace.best))
         return chosen, trace.alphas[trace.best], {"search_": trace}
 
-    def _spans(self, problem: Problem) -> dict[str, Span]:
-        """Return the settings to search beside alpha: those whose best values differ most."""
+    def spans(self, problem: Problem) -> dict[str, Span]:
+        """Return the least, default and greatest value of each setting that is searched."""
         preset = problem.preset
         prior, balance = preset.prior_weight, preset.balance
         spans = {"prior_weight": (prior / 4, prior, prior * 3)}

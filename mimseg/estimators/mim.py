@@ -444,7 +444,9 @@ def _completed(
     """Add a background class and forgotten tags where called for, and warn of what is lacking."""
     background = model.background
     if background == "auto":
-        measure = partial(unexplained_share, corpus, rng=rng.spawn(1)[0], n_jobs=model.n_jobs)
+        # It has draws of its own, so that "auto" gives the same model as whatever it decides.
+        own = np.random.default_rng(0)
+        measure = partial(unexplained_share, corpus, rng=own, n_jobs=model.n_jobs)
         sure = given if given.doubted is None else replace(given, tags=given.tags & ~given.doubted)
         background, reason = needs_background(sure, pretrained, measure)
         if model.verbose:

@@ -25,6 +25,7 @@ SETTINGS = {
     "verbose": False,
 }
 N_ROWS = {"baselines": 6, "parts": 5, "supervision": 5, "forgotten": 2, "objects": 3, "crowded": 2}
+SHORT = [name for name in STUDIES if name != "background"]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def setup(scenes):
     return Benchmark(scenes[:14], scenes[14:], SETTINGS | {"features": lambda photo: photo / 255})
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", SHORT)
 def test_each_study_yields_its_rows(setup, name):
     rows = list(STUDIES[name](setup))
     assert len({row.name for row in rows}) == len(rows) == N_ROWS.get(name, 1)
@@ -48,6 +49,17 @@ def test_each_study_yields_its_rows(setup, name):
         assert json.loads(json.dumps(row.as_dict()))["name"] == row.name
         if row.name in ("All masks", "Fully supervised", "Objects only, from full masks"):
             assert row.training[0].pixel_accuracy == 1
+
+
+def test_the_background_study_scores_auto_as_a_fit_of_its_own_would(setup):
+    auto, *declared = islice(STUDIES["background"](setup), 3)
+    assert [len(row.test) for row in (auto, *declared)] == [5] * 3 and "nan" not in auto.markdown()
+    model = MIM(random_state=0, **setup.settings).fit(setup.train.images, setup.train.tags)
+    same = MIM(random_state=0, background=model.background_, **setup.settings)
+    assert same.fit(setup.train.images, setup.train.tags).fingerprint == model.fingerprint
+    masks, classes = model.predict(setup.test.images), model.classes_.tolist()
+    expected = evaluate(masks, setup.test.masks, classes, setup.test.classes).mean_iou
+    assert auto.test[0].mean_iou == expected != declared[model.background_].test[0].mean_iou
 
 
 def test_a_row_is_the_mean_and_spread_of_plain_fits(setup):
@@ -65,7 +77,7 @@ def test_a_row_is_the_mean_and_spread_of_plain_fits(setup):
 def test_the_alpha_ablation(setup, tmp_path):
     unrefined = replace(setup, settings=setup.settings | {"refine": False})
     rows = list(alpha_ablation(unrefined, tmp_path / "plot.png", n_candidates=3))
-    accuracies = np.reshape([row.training[0].per_class_accuracy for row in rows], (3, 4))
+    accuracies = np.reshape([row.training[0].per_class_accuracy for row in rows], (2, 4))
     _, equal, by_labels, balanced = accuracies.T
     assert (by_labels == accuracies.max(axis=1)).all() and (balanced >= equal).all()
     assert "rank correlation" in rows[0].note
@@ -110,7 +122,7 @@ def with_masks(data, n):
     return replace(data, masks=masks, has_mask=known)
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", SHORT)
 @pytest.mark.parametrize("n_masks", [0, 6])
 def test_studies_do_with_the_training_masks_that_there_are(setup, name, n_masks):
     study = STUDIES[name](replace(setup, train=with_masks(setup.train, n_masks)))
