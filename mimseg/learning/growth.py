@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..appearance import TagPrior
+from ..appearance import SoftmaxAppearance, TagPrior
 from ..features import Corpus
 from ..supervision import Constraints
 from .exemplars import Exemplars
@@ -32,20 +32,30 @@ def grown_problem(
     """
     n_photos, is_new = len(corpus), constraints.tags.any(axis=0)
     is_new[: exemplars.tags.shape[1]] &= ~exemplars.tags.any(axis=0)
+    rows_per_photo = len(corpus.areas) / n_photos
     corpus, constraints = exemplars.after(corpus, constraints)
     if is_new.any():
         suspected = _suspected(corpus, constraints, is_new, rng, n_jobs)
         suspected[:n_photos] = False
         allowed = constraints.allowed + sparse.csr_array(suspected)[corpus.image_of]
         constraints = replace(constraints, allowed=allowed)
-    problem = Problem.prepare(corpus, constraints, preset, rng, n_jobs, solver=old.solver)
+    thorough = _with_more_steps(preset, len(corpus) * rows_per_photo / len(corpus.areas))
+    problem = Problem.prepare(corpus, constraints, thorough, rng, n_jobs, solver=old.solver)
     # Exemplars have no edges within their photos, so the scales that `link` finds are too high.
     potentials = replace(problem.potentials, scales=old.reference.scales)
     terms = {
         name: replace(term, weights=old.unary.terms[name].weights)
         for name, term in problem.unary.terms.items()
     }
-    return replace(problem, potentials=potentials, unary=problem.unary.with_terms(terms))
+    unary = problem.unary.with_terms(terms)
+    return replace(problem, preset=preset, potentials=potentials, unary=unary)
+
+
+def _with_more_steps(preset: Preset, thinning: float) -> Preset:
+    """Train a softmax for as long as whole photos would. With fewer steps, objects swell."""
+    if not isinstance(model := preset.appearance, SoftmaxAppearance):
+        return preset
+    return replace(preset, appearance=replace(model, effort=model.effort * thinning**0.5))
 
 
 def _suspected(
