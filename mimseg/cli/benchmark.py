@@ -25,7 +25,7 @@ def benchmark(
     ],
     root: Annotated[Path | None, Argument(help="The folder of a data set that is named.")] = None,
     study: Annotated[
-        list[Study] | None, Option(help="What to measure; gmim by default. May be repeated.")
+        list[Study] | None, Option(help="What to measure; mim by default. May be repeated.")
     ] = None,
     features: Annotated[str, Option(help="As for 'mimseg fit'.")] = "auto",
     refine: Annotated[str, Option(help="How to refine outlines: yes, no or sam.")] = "yes",
@@ -72,7 +72,7 @@ def benchmark(
         load_benchmark,
     )
 
-    studies, guard = study or [Study.gmim], mimseg.io.Guard(overwrite=overwrite)
+    studies, guard = study or [Study.mim], mimseg.io.Guard(overwrite=overwrite)
     if masks and (name != "voc" or squares or len(studies) > 1 or studies[0] not in _ONE_MODEL):
         raise ValueError(f"--masks is for voc, with one --study out of {', '.join(_ONE_MODEL)}")
     if plot:

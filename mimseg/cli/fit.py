@@ -53,10 +53,14 @@ def fit(
         ),
     ] = "auto",
     method: Annotated[
-        Method,
-        _model_option("gmim tunes the energy's weights; mim is quicker, and uses fixed ones."),
-    ] = Method.gmim,
-    preset: Annotated[str | None, _model_option("'paper' for the method as published.")] = None,
+        Method | None,
+        _model_option(
+            "mim, the default, has fixed settings; gmim takes longer to search for them."
+        ),
+    ] = None,
+    preset: Annotated[
+        str | None, _model_option("'paper' for the method as published, with gmim.")
+    ] = None,
     background: Annotated[
         Background, _model_option("Whether photos hold things that no tag names.")
     ] = Background.auto,
@@ -73,7 +77,7 @@ def fit(
     tags_only: Annotated[
         bool, _model_option("Learn from tags alone; ignore masks, boxes and points.", "--tags-only")
     ] = False,
-    max_seconds: Annotated[float | None, _model_option("A time limit for gmim's search.")] = None,
+    max_seconds: Annotated[float | None, _model_option("Use gmim, with this time limit.")] = None,
     tiled: Annotated[bool, _model_option(shared.TILED, "--tiled")] = False,
     tile_size: Annotated[
         int | None, _model_option("The side of a tile in pixels. Default: from the pictures.")
@@ -97,10 +101,12 @@ def fit(
         raise ValueError("--also writes beside the masks: give their folder with --masks-out")
     if max_seconds is not None and method is Method.mim:
         raise ValueError("--max-seconds limits gmim's search; --method mim has no search")
+    # The published method needs its search; the default one gains little from it.
+    searches = method is Method.gmim or (not method and (preset or max_seconds is not None))
     chosen_bands = None if bands is None else _band_numbers(bands)
     if grow:
         changed = [tiled, tile_size, bands, preset, missing_tags, max_seconds is not None]
-        if any(changed) or method is not Method.gmim or background is not Background.auto:
+        if any(changed) or method or background is not Background.auto:
             raise ValueError(
                 "--grow keeps the model's settings. Of the model's options it takes only "
                 "--features and --refine, to say where weights have moved, and --tags-only."
@@ -133,7 +139,7 @@ def fit(
         background = Background.yes
     if not grow:
         settings: dict[str, Any] = {} if max_seconds is None else {"max_seconds": max_seconds}
-        model = (mimseg.GMIM if method is Method.gmim else mimseg.MIM)(
+        model = (mimseg.GMIM if searches else mimseg.MIM)(
             features=features,
             preset=preset,
             background="auto" if background is Background.auto else background is Background.yes,

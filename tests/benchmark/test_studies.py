@@ -56,7 +56,8 @@ def test_the_background_study_scores_auto_as_a_fit_of_its_own_would(setup):
     assert [len(row.test) for row in (auto, *declared)] == [5] * 3 and "nan" not in auto.markdown()
     model = MIM(random_state=0, **setup.settings).fit(setup.train.images, setup.train.tags)
     same = MIM(random_state=0, background=model.background_, **setup.settings)
-    assert same.fit(setup.train.images, setup.train.tags).fingerprint == model.fingerprint
+    same.fit(setup.train.images, setup.train.tags)
+    assert same.predictor_.fingerprint == model.predictor_.fingerprint
     masks, classes = model.predict(setup.test.images), model.classes_.tolist()
     expected = evaluate(masks, setup.test.masks, classes, setup.test.classes).mean_iou
     assert auto.test[0].mean_iou == expected != declared[model.background_].test[0].mean_iou
