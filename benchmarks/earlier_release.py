@@ -1,6 +1,6 @@
 """Fits with DINOv2 on VOC's files, against an earlier release that is built in another folder.
 
-    python -m benchmarks.earlier_release FOLDER [N_PHOTOS]
+    python -m benchmarks.earlier_release FOLDER MIM|GMIM train|val|train_aug
 
 Each fit runs in a process of its own, with an empty cache unless it is a repeat. The time to import
 the libraries and load the network is left out, which favours the release that needs torch.
@@ -45,24 +45,23 @@ def fit(tree: Path, cache: str, *job: object) -> float:
     return float(result.stdout)
 
 
-def main(earlier: Path, n_photos: int | None, cache: str) -> None:
+def main(earlier: Path, estimator: str, split: str, cache: str) -> None:
     """Print the table."""
-    data = mimseg.datasets.load_voc(data_folder("voc2007").resolve(), "train_aug", xml_tags=True)
-    paths, tags = data.images.paths[:n_photos], [sorted(each) for each in data.tags[:n_photos]]
+    data = mimseg.datasets.load_voc(data_folder("voc2007").resolve(), split, xml_tags=True)
+    paths, tags = data.images.paths, [sorted(each) for each in data.tags]
     changed = [*tags[10:20], *tags[10:]]
     jobs = {
-        "`MIM`, earlier": (earlier, "off", "MIM", -1, paths, tags),
-        "`MIM`": (HERE, cache, "MIM", -1, paths, tags),
-        "`MIM` again, with ten photos' tags changed": (HERE, cache, "MIM", -1, paths, changed),
-        "`MIM` on one thread": (HERE, "off", "MIM", 1, paths, tags),
-        "`GMIM`, earlier": (earlier, "off", "GMIM", -1, paths, tags),
-        "`GMIM`": (HERE, "off", "GMIM", -1, paths, tags),
+        "Earlier release": (earlier, "off", estimator, -1, paths, tags),
+        "This one": (HERE, cache, estimator, -1, paths, tags),
+        "Again, with ten photos' tags changed": (HERE, cache, estimator, -1, paths, changed),
     }
-    print(f"| {len(paths):,} photos | Seconds |\n|---|--:|")
+    if estimator == "MIM":
+        jobs["The first fit on one thread"] = HERE, cache + "/empty", estimator, 1, paths, tags
+    print(f"| `{estimator}`, {len(paths):,} photos | Seconds |\n|---|--:|")
     for name, job in jobs.items():
         print(f"| {name} | {fit(*job):.1f} |", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None, scratch)
+        main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], scratch)
