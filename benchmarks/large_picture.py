@@ -4,7 +4,7 @@ The picture is a patchwork of generated scenes, in 12 bits, and its lower right 
 Were windows read on scales of their own, the shadow would look like the rest. It takes about 2 GB
 of disk. Give a folder to keep the files between runs.
 
-    python -m benchmarks.large_picture [FOLDER] [--jobs N]
+    python -m benchmarks.large_picture [FOLDER] [--jobs N] [--overlap SHARE]
 """
 
 import argparse
@@ -52,10 +52,10 @@ def make_files(folder: Path) -> None:
     model.fit(patches, scenes.tags).save(folder / "model.mimseg")
 
 
-def predict(folder: Path, side: int, jobs: int) -> tuple[float, float, float]:
+def predict(folder: Path, side: int, options: list[str]) -> tuple[float, float, float]:
     """Run the command; return its seconds, its seconds of processor time, and its peak GB."""
     files = folder / "model.mimseg", folder / f"{side}.tif", "-o", folder / "out"
-    command = [sys.executable, "-m", "mimseg.cli", "predict", *files, "-q", "-j", str(jobs)]
+    command = [sys.executable, "-m", "mimseg.cli", "predict", *files, "-q", *options]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
@@ -80,15 +80,18 @@ def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--jobs", default="-1")
+    parser.add_argument("--overlap", default="0.5")
     arguments = parser.parse_args()
+    options = ["--jobs", arguments.jobs, "--overlap", arguments.overlap]
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
         apart(make_files, folder)
         print("| Pixels | Seconds | Processor seconds | Peak memory, GB |\n|---|--:|--:|--:|")
         for side in (SIDE // 2, SIDE):
-            seconds, processor, peak = predict(folder, side, arguments.jobs)
-            print(f"| {side:,} x {side:,} | {seconds:.1f} | {processor:.1f} | {peak:.2f} |")
+            seconds, processor, peak = predict(folder, side, options)
+            cells = f"{seconds:.1f} | {processor:.1f} | {peak:.2f}"
+            print(f"| {side:,} x {side:,} | {cells} |", flush=True)
             check(folder, side)
 
 
