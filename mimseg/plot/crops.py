@@ -13,7 +13,7 @@ from ..runtime.threads import thread_map
 if TYPE_CHECKING:
     from ..results import Look, Segmentation, Segmentations
 
-_CROP_SIDE = 144  # pixels
+_CROP_SIDE = 128  # pixels
 _CONTEXT = 4  # how far the crop of a point reaches, in superpixels
 
 

@@ -15,6 +15,7 @@ from ..datasets import Dataset
 from ..io import Guard, load_photos, name_key, palette
 from ..io.files import natural_key
 from ..io.masks import resize_mask
+from ..io.tags import is_background
 from ..metrics import Scores, evaluate
 from ..plot.crops import confidences, extremes, spotlight
 from ..runtime.files import PathLike
@@ -108,6 +109,7 @@ def render_report(
     photos, regions = _pictures(model, data, results, shown, examples)
 
     colours = [f"#{colour.tobytes().hex()}" for colour in palette(len(classes))]
+    colours = ["none" if is_background(n) else c for n, c in zip(classes, colours, strict=True)]
     gallery = [
         {
             "name": data.names[i],
