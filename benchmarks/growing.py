@@ -23,11 +23,15 @@ def main():
     parser.add_argument("--classes", nargs="+")
     parser.add_argument("--untagged", action="store_true")
     parser.add_argument("--validation", action="store_true")
+    parser.add_argument("--photos", type=int, help="learn from a random sample of so many")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     setup = load_benchmark("voc", options.root, options.validation)
     train, test, rng = setup.train, setup.test, np.random.default_rng(options.seed)
+    train = (
+        train[np.sort(rng.permutation(len(train))[: options.photos])] if options.photos else train
+    )
 
     def fit(images, tags):
         model = mimseg.MIM(random_state=options.seed, n_jobs=options.jobs, verbose=False)
