@@ -42,10 +42,10 @@ class FigureTerm(Term, kind="figure_term"):
 
     Parameters
     ----------
-    level : float, default 0.49
+    level : float, default 0.47
         The share of an object's peak score at which it meets the background. Raise it for tighter
         masks.
-    tightening : float, default 0.12
+    tightening : float, default 0.14
         How much higher the level is for a class of tiny things, whose tokens reach far past them.
     leniency : float, default 0.15
         How much lower the level is in new photos, where the other terms favour the background.
@@ -74,8 +74,8 @@ class FigureTerm(Term, kind="figure_term"):
     >>> model = MIM(background=True, preset=tighter)
     """
 
-    level: float = 0.49
-    tightening: float = 0.12
+    level: float = 0.47
+    tightening: float = 0.14
     leniency: float = 0.15
     insistence: float = 4.0
     objectness: float = 0.7

@@ -46,7 +46,7 @@ class NoveltyTerm(Term, kind="novelty_term"):
     """
 
     recurrence: float = 0.85
-    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 40.0}, kw_only=True)
+    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 100.0}, kw_only=True)
     seed: int = field(default=0, repr=False)
 
     def fit(

@@ -111,7 +111,7 @@ def test_settings_give_what_a_preset_with_them_gives(tiny):
 
     plain = prepared(presets.CLASSICAL)
     changed = plain.with_settings(prior_weight=0.2, balance=0.1, level=0.3)
-    assert (changed.preset.figure.level, plain.preset.figure.level) == (0.3, 0.49)
+    assert (changed.preset.figure.level, plain.preset.figure.level) == (0.3, 0.47)
     assert np.array_equal(predicted(changed), predicted(prepared(changed.preset)))
     assert not np.allclose(predicted(changed), predicted(plain))
 
