@@ -183,10 +183,9 @@ def cluster(descriptors: Floats, cosine: bool, rows: Ints, seed: int, n_jobs: in
     sample = _directions(vectors(np.random.default_rng(seed).choice(rows, size, replace=False)))
     with serial_blas():
         centres = _kmeans(sample, n_cells)
-        assign, at_once = partial(_nearest, centres), 2048
-        if n_cells > MAX_FLAT_CELLS:
-            assign, at_once = _in_two_steps(centres, sample), 16384
-    pieces = blocks(len(rows), at_once)
+        flat = n_cells <= MAX_FLAT_CELLS
+        assign = partial(_nearest, centres) if flat else _in_two_steps(centres, sample)
+    pieces = blocks(len(rows), 2048 if flat else 16384)
     parts = thread_map(lambda part: assign(vectors(rows[part])), pieces, n_jobs)
     cells = np.concatenate(parts)
     sizes = np.bincount(cells, minlength=n_cells)
