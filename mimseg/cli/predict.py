@@ -75,8 +75,8 @@ def predict(
     with mimseg.cluster(scheduler):
         masks = _masks(fitted, sources, tags, streamed)
         # A streamed mask is computed as it is written: on this thread, which knows the cluster.
-        options = {"n_jobs": 1 if streamed else jobs, "verbose": not (quiet or streamed)}
-        exporter.write(masks, fitted.classes_, numbered=numbered, **options)
+        n_jobs, verbose = 1 if streamed else jobs, not (quiet or streamed)
+        exporter.write(masks, fitted.classes_, numbered=numbered, n_jobs=n_jobs, verbose=verbose)
     files = dict(zip(names, exporter.files["masks"], strict=True))
     shared.finish(
         as_json,
