@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit
 
+from ..runtime.threads import serial_blas
 from .cells import Cells, members_of
 from .object_model import EXTENT, PLACE, SLOW
 
@@ -21,6 +22,7 @@ _INTERCEPT, _PER_LOG_AREA, _PER_GAIN, _PER_LOG_CUT = -1.25, 0.63, 0.88, -0.34
 _NEEDED = 0.38
 
 
+@serial_blas()  # on matrices this small, its threads only wait for each other
 def part(cells: Cells, groups: np.ndarray, cues: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Divide groups of cells into objects.
 
