@@ -129,7 +129,7 @@ def background(benchmark: Benchmark) -> Iterator[Row]:
         n_added = 0
         for seed in range(5):
             some = variations.sample(train, size, np.random.default_rng(seed))
-            model = MIM(**benchmark.settings | {"background": "auto", "random_state": seed})
+            model = MIM(**benchmark.settings).set_params(background="auto", random_state=seed)
             added = model.fit(some.images, some.tags).background_
             scores = {added: _scores(model, test)}  # "auto" gives the model of what it decides
             model.set_params(background=not added).fit(some.images, some.tags)

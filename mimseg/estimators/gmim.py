@@ -108,7 +108,7 @@ class GMIM(MIM, kind="gmim"):
                 trace = self._confirmed(trace, problem, rng)
         if self.verbose:
             print(trace.summary(), file=sys.stderr)
-        chosen = problem.with_settings(**trace.settings_of(trace.best))
+        chosen = problem.with_settings(None, **trace.settings_of(trace.best))
         return chosen, trace.alphas[trace.best], {"search_": trace}
 
     def spans(self, problem: Problem) -> dict[str, Span]:

@@ -36,7 +36,7 @@ MAX_BYTES = 98_000_000
 #: Parameters that belong to one machine. A file must not decide where its reader writes.
 LOCAL_PARAMETERS = ("cache_dir", "n_jobs", "verbose")
 #: Parameters that may be a user's function, which a file cannot hold.
-FUNCTION_PARAMETERS = ("features", "segmenter", "bands")
+FUNCTION_PARAMETERS: tuple[str, ...] = ("features", "segmenter", "bands")
 
 
 class MissingCodeError(ValueError):

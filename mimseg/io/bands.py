@@ -108,7 +108,9 @@ def check_bands(bands: Any) -> None:
     if bands is None or callable(bands):
         return
     numbers = list(bands) if isinstance(bands, list | tuple | np.ndarray) else []
-    if len(numbers) not in (1, 3) or not all(isinstance(n, Integral) and n >= 1 for n in numbers):
+    if len(numbers) not in (1, 3) or not all(
+        isinstance(n, Integral) and int(n) >= 1 for n in numbers
+    ):
         raise ValueError(
             "bands must be the numbers of three bands, or of one, counted from 1 as in (4, 3, 2); "
             f"or a function; not {bands!r}."

@@ -59,7 +59,7 @@ def open_tiff(source: PathLike | bytes) -> Iterator[Any]:
     with tifffile.TiffFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
         if not file.pages:
             raise UnidentifiedImageError
-        first, *others = file.pages[:4]
+        first, *others = (page.aspage() for page in file.pages[:4])
         areas = [p.imagelength * p.imagewidth for p in others if not (p.is_mask or p.is_reduced)]
         if first.imagedepth > 1 or 2 * max(areas, default=0) > first.imagelength * first.imagewidth:
             raise ValueError("is a stack of several pictures: save each as a file of its own")

@@ -159,7 +159,7 @@ class Exporter:
         for name in filter(formats.__contains__, FORMATS):
             if isinstance(writer := WRITERS[name], PhotoWriter):
                 groups: Sequence[PhotoFiles] = [writer.files(job)]
-                if tiffs and name == "masks" and images is not None:
+                if tiffs and name == "masks" and self._photos is not None:
                     groups = [with_tiffs(groups[0], self._photos)]
             else:
                 table, paths = writer(job), [self.folder / file for file in writer.names]

@@ -30,7 +30,7 @@ def grown_problem(
     The exemplars keep their labels. So every term relearns the old classes and the background from
     them, and a new class is whatever its photos have that those do not explain.
     """
-    n_photos, is_new = len(corpus), constraints.tags.any(axis=0)
+    n_photos, is_new = len(corpus), constraints.tags.sum(axis=0) > 0
     is_new[: exemplars.tags.shape[1]] &= ~exemplars.tags.any(axis=0)
     rows_per_photo = len(corpus.areas) / n_photos
     corpus, constraints = exemplars.after(corpus, constraints)

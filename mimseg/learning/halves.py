@@ -188,8 +188,9 @@ class ExpectedAgreement:
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each half's inferred labels, and those that the other half predicts for it."""
         inferred, predicted = [], []
-        for half, anchor in zip(self.halves, self.anchors or [None, None], strict=True):
-            problem = half.problem.with_settings(**settings)
+        for side, half in enumerate(self.halves):
+            anchor = self.anchors[side] if self.anchors else None
+            problem = half.problem.with_settings(None, **settings)
             learned = learn(problem, alpha, 1, start=anchor)
             predictor = Predictor.of(problem, half.reference, learned, alpha)
             costs, weights = predictor.energy(half.other, 1)

@@ -34,7 +34,8 @@ def cut_supervision(
         unboxed[given.boxes[i][:, 0].astype(int)] = False
         tiles = []
         for k in range(len(grid)):
-            boxes, counts = _cut_boxes(given.boxes[i], grid, k), np.zeros(len(tags))
+            boxes = _cut_boxes(given.boxes[i], grid, k)
+            counts: np.ndarray = np.zeros(len(tags))
             if drawing is not None:
                 part = grid.cut(drawing, k)
                 counts = np.bincount(part[part != VOID], minlength=len(tags))
