@@ -10,7 +10,7 @@ demo: $(VENV)/.built
 	$(BIN)/mimseg demo
 
 test: $(VENV)/.complete
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Tests against the oldest version that pyproject.toml allows of each dependency and extra, in an
 # environment of its own. On Linux that includes a CUDA build of torch, which takes about 5 GB.

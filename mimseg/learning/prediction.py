@@ -37,7 +37,7 @@ class Predictor(Stage, kind="predictor"):
     >>> data = mimseg.datasets.make_scenes(20, 0, size=(48, 64))
     >>> predictor = mimseg.MIM("classical", verbose=False).fit(data.images, data.tags).predictor_
     >>> list(predictor.unary.terms)
-    ['prior', 'tags', 'size', 'appearance', 'points']
+    ['prior', 'tags', 'size', 'appearance', 'figure', 'points']
     """
 
     unary: Unary

@@ -72,7 +72,7 @@ class Preset(Stage, kind="preset"):
     >>> from mimseg import MIM, presets
     >>> model = MIM(preset=replace(presets.CLASSICAL, prior_weight=0.5))
     >>> list(model.preset.unary().terms)
-    ['prior', 'tags', 'size', 'appearance', 'points']
+    ['prior', 'tags', 'size', 'appearance', 'figure', 'points']
     """
 
     tag_loss: TagLoss | ActivationLoss | None = field(default_factory=TagLoss)

@@ -37,8 +37,8 @@ class Supervision:
         The class that every image may contain, or -1.
     doubted : (n_images, C) bool or None
         The entries of `tags` that only a point claims, against the image's own tags. One of the two
-        is a slip, so such a class may be in the image, but is not known to be. So may the tags of a
-        tile's picture that the tile does not seem to show.
+        is a slip, so such a class keeps the point's superpixel and no more. Also the tags of a
+        tile's picture that the tile does not seem to show, which it may take but need not.
     """
 
     classes: list[str]

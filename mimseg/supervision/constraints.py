@@ -85,6 +85,10 @@ def constrain(given: Supervision, corpus: Corpus, n_jobs: int | None = -1) -> Co
         allowed = np.tile(possible[i], (corpus.offsets[i + 1] - corpus.offsets[i], 1))
         _keep_to_boxes(allowed, superpixels, given.boxes[i])
         fixed = _keep_to_drawing(allowed, superpixels, given.drawn[i])
+        if given.doubted is not None and (drawn := given.drawn[i]) is not None:
+            # A wrong point would otherwise let its class take over the photo.
+            slips = given.doubted[i] & np.isin(range(len(given.classes)), drawn.unpack())
+            allowed[np.ix_(~fixed & (allowed & ~slips).any(axis=1), slips)] = False
         return sparse.csr_array(allowed), fixed
 
     # Start from the tags alone, then swap in the rows of the images that have more than tags.

@@ -36,7 +36,7 @@ def run(folder, line, step, tally):
     mimseg.GMIM = partial(mimseg.GMIM, n_candidates=2)
     mimseg.datasets.make_scenes = partial(mimseg.datasets.make_scenes, size=(24, 32))
     mimseg.plot.masks = lambda *_, **__: Figure((1, 1))
-    mimseg.benchmark.load_benchmark = lambda *_: SimpleNamespace(settings={})
+    mimseg.benchmark.load_benchmark = lambda *_, **__: SimpleNamespace(settings={})
     mimseg.benchmark.alpha_ablation = draw_only
     os.chdir(folder)
     sys.argv, sys.dont_write_bytecode = ["mimseg", *line.split(), "--quiet", "--jobs", "1"], True

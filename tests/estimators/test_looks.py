@@ -110,4 +110,4 @@ def test_a_point_against_the_tags_keeps_its_label_but_does_not_spread(quick, tra
     model = quick().fit(train.images, train.tags, points=points)
     boat = model.classes_.tolist().index("boat")
     assert model.tags_[:, boat].all() and all(model.masks_[i][2, 5] == boat for i in lacking)
-    assert np.mean([model.masks_[i] == boat for i in lacking]) < 0.1
+    assert all((model.segmentations_[i].labels == boat).sum() == 1 for i in lacking)

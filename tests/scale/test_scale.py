@@ -157,11 +157,11 @@ def test_a_stopped_search_resumes_from_its_candidates(scenes, tmp_path, monkeypa
         model = mimseg.GMIM(n_candidates=6, n_jobs=1, **SETTINGS | settings)
         return model.fit(scenes.images[:20], scenes.tags[:20]).search_.scores.tolist()
 
-    def interrupted(scorer, alpha):
+    def interrupted(scorer, alpha, **settings):
         calls.append(1)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return score(scorer, alpha)
+        return score(scorer, alpha, **settings)
 
     expected, calls, score = scores(), [], ExpectedAgreement.__call__
     monkeypatch.setattr(ExpectedAgreement, "__call__", interrupted)
