@@ -18,6 +18,8 @@ from .unary import Phase, Term
 # Every superpixel is compared with a sample. A large collection averages out the noise of a small
 # sample, so the number of comparisons is held level between these limits.
 _COMPARISONS, _FEWEST_SAMPLES, _MOST_SAMPLES = 400_000_000, 500, 2000
+# Among few photos most things are new. So many without the tag give the term half of its say.
+_HALF_AT_PHOTOS = 400
 _ORDINARY = 0.25  # the quantile of a photo's scores that stands for its background
 
 
@@ -46,7 +48,7 @@ class NoveltyTerm(Term, kind="novelty_term"):
     """
 
     recurrence: float = 0.85
-    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 100.0}, kw_only=True)
+    weights: dict[Phase, float] = field(default_factory=lambda: {"start": 120.0}, kw_only=True)
     seed: int = field(default=0, repr=False)
 
     def fit(
@@ -63,7 +65,7 @@ class NoveltyTerm(Term, kind="novelty_term"):
         return np.sort(rng.choice(n_rows, min(size, n_rows), replace=False))
 
     def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
-        """Return the cost of each candidate, from -0.5 at a tag's most novel superpixel up."""
+        """Return the cost of each candidate, which is least at a tag's most novel superpixel."""
         corpus, constraints = candidates.corpus, candidates.constraints
         if constraints is None or constraints.background < 0:
             return np.zeros(candidates.shape, np.float32)
@@ -72,6 +74,8 @@ class NoveltyTerm(Term, kind="novelty_term"):
         mean, owners = looks[rows].mean(axis=0), corpus.image_of[rows]
         sample, has = looks[rows] - mean, constraints.tags[owners].T
         lacks, norms = ~has & constraints.complete[owners], np.square(sample).sum(axis=1)[:, None]
+        n_without = (~constraints.tags[constraints.complete]).sum(axis=0)
+        trust = n_without / (n_without + _HALF_AT_PHOTOS)
 
         def of_image(image: int) -> np.ndarray:
             own = looks[corpus.offsets[image] : corpus.offsets[image + 1]] - mean
@@ -84,7 +88,7 @@ class NoveltyTerm(Term, kind="novelty_term"):
                 scores = _nearest(squares[lacks[tag]])
                 scores -= self.recurrence * _nearest(squares[has[tag] & others])
                 scores -= np.quantile(scores, _ORDINARY)
-                costs[:, tag] = 0.5 - scores / (scores.max() + 1e-6)
+                costs[:, tag] = trust[tag] * (0.5 - scores / (scores.max() + 1e-6))
             return costs
 
         def of_images(images: slice) -> np.ndarray:

@@ -23,7 +23,7 @@ PRETRAINED = Preset(
     # The tag model takes in an object's surroundings, so it gives only the start, along with
     # novelty. The figure term then peels them off, a little in each round.
     figure=FigureTerm(weights={"training": 20, "prediction": 4}),
-    novelty=NoveltyTerm(weights={"start": 100}),
+    novelty=NoveltyTerm(weights={"start": 120}),
     n_rounds=20,
     sharpness=3.0,
     training_mix=0,

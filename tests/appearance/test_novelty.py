@@ -34,8 +34,10 @@ def test_costs_match_a_naive_twin(tiny):
         scores = distances[:, ~has].min(axis=1) - term.recurrence * nearest_with
         low = np.quantile(scores, 0.25)
         expected[own, tag] = 0.5 - (scores - low) / (scores.max() - low)
+        n_without = (~constraints.tags[:-1, tag]).sum()
+        expected[own, tag] *= n_without / (n_without + 400)
     assert expected.any()
-    np.testing.assert_allclose(costs, expected, atol=2e-3)
+    np.testing.assert_allclose(costs, expected, atol=5e-5)
 
 
 def test_it_finds_one_odd_superpixel_in_each_tagged_photo(tiny):
