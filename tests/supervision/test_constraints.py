@@ -56,9 +56,9 @@ def test_boxes_never_leave_a_superpixel_without_a_label(allowed):
     assert allowed(boxes=boxes, background=True)[2] == ["c_"] * 3 + ["_"] * 17
 
 
-def test_a_point_fixes_its_superpixel_and_adds_its_tag(allowed):
+def test_a_point_fixes_its_superpixel_and_leaves_the_rest_to_the_tags(allowed):
     points = [None, None, [("A", 15, 3), ("c", 200, 40)]]
-    assert allowed(points=points)[2] == ["Ac", "A"] + ["Ac"] * 17 + ["c"]
+    assert allowed(points=points)[2] == ["c", "A"] + ["c"] * 18
 
 
 def test_a_scribble_fixes_what_it_crosses_and_beats_a_box(allowed):
