@@ -117,9 +117,9 @@ class FigureTerm(Term, kind="figure_term"):
         whole = candidates.once("whole", lambda: _sums(corpus, corpus.pooling, n_jobs))[images]
         inside = _sums_by_tag(candidates, targets.data, n_jobs)
         # The background's rows are turned round, to become the contrast that all objects share.
-        inside[labels == background] *= -1
-        inside[labels == background] += whole[labels == background]
-        by_class = sparse.csr_array(np.eye(targets.shape[1])[:, labels])
+        shared = labels == background
+        inside[shared] = whole[shared] - inside[shared]
+        by_class = sparse.eye_array(targets.shape[1], format="csr")[labels].T
         # Otherwise one photo in which a speck has spread would outweigh a hundred others.
         sizes = _usual_sizes(inside[:, -1], labels, targets.shape[1])
         capped = inside / (1 + inside[:, -1] / (2 * sizes[labels] + _LEAST_SIZE))[:, None]
