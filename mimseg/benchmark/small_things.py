@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from ..datasets import Dataset
 from ..io import BACKGROUND, VOID, name_key
+from ..io.masks import fill_from_nearest
 
 # COCO's sizes: the least area of each, in pixels.
 _SIZES = {"IoU of small objects": 0, "IoU of medium objects": 32**2, "IoU of large objects": 96**2}
@@ -65,12 +65,10 @@ def size_scores(
     for guess, true, numbers in zip(predicted, truth.masks or (), instances, strict=True):
         for label in np.unique(true[(numbers > 0) & (true != VOID)]):
             inside = (true == label) & (numbers > 0)
-            rows, columns = ndimage.distance_transform_edt(
-                ~inside, return_distances=False, return_indices=True
-            )
+            owners = fill_from_nearest(numbers, inside)
             claimed = (guess == index.get(name_key(truth.classes[label]), VOID)) & (true != VOID)
             area, hits, extra = (
-                np.bincount(numbers[rows[where], columns[where]], minlength=numbers.max() + 1)
+                np.bincount(owners[where], minlength=numbers.max() + 1)
                 for where in (inside, inside & claimed, ~inside & claimed)
             )
             areas += area[area > 0].tolist()

@@ -191,3 +191,11 @@ def resize_mask(mask: np.ndarray, shape: tuple[int, ...] | list[int]) -> np.ndar
         for old, new in zip(mask.shape, shape, strict=True)
     )
     return mask.take(columns, axis=1).take(rows, axis=0)
+
+
+def fill_from_nearest(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Give every pixel of (H, W) `values` that of the nearest pixel at which `known` is true."""
+    from scipy import ndimage
+
+    nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
+    return values[tuple(nearest)]

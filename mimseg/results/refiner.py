@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
+from ..io.masks import fill_from_nearest
 from ..io.tags import is_background
 from ..runtime.stages import Stage
 from .proposals import Proposals
@@ -77,8 +77,5 @@ def redraw(
         best = np.where(selection.segments > 0, wanted, best)
     before, after, moved = result.labels[superpixels], classes[best], superpixels.copy()
     for label in np.unique(after[after != before]):
-        rows, columns = ndimage.distance_transform_edt(
-            before != label, return_distances=False, return_indices=True
-        )
-        np.copyto(moved, superpixels[rows, columns], where=after == label)
+        np.copyto(moved, fill_from_nearest(superpixels, before == label), where=after == label)
     return moved, selection

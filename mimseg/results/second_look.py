@@ -7,7 +7,8 @@ and so the cost follows what was found.
 
 import cv2
 import numpy as np
-from scipy import ndimage
+
+from ..io.masks import fill_from_nearest
 
 _LARGEST = 5  # the area of a small thing at most, in average superpixels
 _MARGIN = 1.5  # of its window, in sides of an average superpixel
@@ -54,10 +55,7 @@ def redraw_small_things(
             thing, now = _outline(photo[window], inside, around, side), moved[window]
             lost = (inside | around) & ~thing & (labels.take(now) == label)
             for pixels, source in ((thing, inside), (lost, around)):
-                nearest = ndimage.distance_transform_edt(
-                    ~source, return_distances=False, return_indices=True
-                )
-                now[pixels] = cut[window][nearest[0][pixels], nearest[1][pixels]]
+                np.copyto(now, fill_from_nearest(cut[window], source), where=pixels)
     return moved
 
 
