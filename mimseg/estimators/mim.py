@@ -1,38 +1,38 @@
 """The Multi-Image Model: its parameters, and the method from top to bottom."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ..appearance import Term
-from ..features import Corpus, Extractor, Metric
-from ..inference.field import Labelling
+from ..features import Extractor, Metric
 from ..io import number_classes
 from ..io.bands import Bands
-from ..learning import Exemplars, Learned, Predictor, Preset, Problem, Reference
+from ..learning import Learned, Preset, Problem
 from ..learning.calibration import learn_and_calibrate
-from ..learning.diagnosis import forgotten_tags, unexplained_share, weak_features
+from ..learning.diagnosis import weak_features
 from ..learning.growth import grown_problem
-from ..results import ObjectModel, Questions, Refiner, defer, paint
+from ..results import ObjectModel, Refiner
 from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
 from ..runtime.threads import serial_blas
-from ..supervision import Constraints, Supervision, constrain, needs_background, unlearnable
+from ..supervision import Supervision, constrain
 from . import parameters
-from .fitted import FittedModel
+from .completion import completed
 from .growing import joined_objects, read_more, with_old_classes
+from .inspecting import Inspecting
+from .outcome import TrainingPhotos, model_attributes
 from .pipeline import Pipeline, check_superpixels
+from .predicting import Predicting
 from .tiling import Tiling
 
 
 @dataclass(eq=False, repr=False)
-class MIM(FittedModel, kind="mim"):
+class MIM(Predicting, Inspecting, kind="mim"):
     """Learn pixel masks from image tags, with fixed weights on the terms of the energy.
 
     Each photo is cut into superpixels, which are linked to their neighbours and to look-alikes in
@@ -236,7 +236,16 @@ class MIM(FittedModel, kind="mim"):
 
         # Build the energy: the labels that each superpixel may take, the unary terms, the edges.
         given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
-        given = _completed(self, given, corpus, extractor.pretrained, rng)
+        given = completed(
+            given,
+            corpus,
+            rng,
+            n_jobs,
+            background=self.background,
+            missing_tags=self.missing_tags,
+            pretrained=extractor.pretrained,
+            verbose=self.verbose,
+        )
         preset = parameters.as_preset(chosen, extractor.pretrained)
         problem = Problem.prepare(
             corpus,
@@ -255,12 +264,14 @@ class MIM(FittedModel, kind="mim"):
         # Alternate between appearance and labels, then keep what prediction needs.
         learned = _learn(self, problem, alpha)
         objects = ObjectModel.fit(corpus, learned.labelling.labels, given.classes, given.background)
-        outcome = _outcome(self, problem, learned, alpha, pipeline, objects)
-        training = _Training(tiling, stated, given, corpus, problem.constraints, learned.labelling)
+        outcome = model_attributes(problem, learned, alpha, pipeline, objects, n_jobs)
+        training = TrainingPhotos(
+            tiling, stated, given, corpus, problem.constraints, learned.labelling
+        )
 
         # One update, so that an interruption cannot leave a mixture of two models.
         self.__dict__.update(
-            selection | outcome | training.results(self, outcome),
+            selection | outcome | training.attributes(self, outcome),
             graph_=tiling.join_graph(learned.graph(problem)),
         )
         return self
@@ -327,11 +338,11 @@ class MIM(FittedModel, kind="mim"):
         labelling = replace(whole, labels=whole.labels[new], costs=whole.costs[new])
         objects = ObjectModel.fit(corpus, labelling.labels, given.classes, given.background)
         objects = joined_objects(self.object_model_, objects)
-        outcome = _outcome(self, problem, learned, self.alpha_, pipeline, objects)
-        training = _Training(tiling, stated, given, corpus, constraints, labelling)
+        outcome = model_attributes(problem, learned, self.alpha_, pipeline, objects, n_jobs)
+        training = TrainingPhotos(tiling, stated, given, corpus, constraints, labelling)
 
         self.__dict__.update(
-            outcome | training.results(self, outcome),
+            outcome | training.attributes(self, outcome),
             class_list_=tuple(number_classes(old, self.class_list_)),
             graph_=None,
         )
@@ -362,65 +373,6 @@ def _learn(model: MIM, problem: Problem, alpha: np.ndarray) -> Learned:
         )
 
 
-def _outcome(
-    model: MIM,
-    problem: Problem,
-    learned: Learned,
-    alpha: np.ndarray,
-    pipeline: Pipeline,
-    objects: ObjectModel,
-) -> dict[str, Any]:
-    """Return the fitted attributes that predicting and growing need."""
-    return {
-        "classes_": np.array(problem.constraints.classes),
-        "background_": problem.constraints.background >= 0,
-        "preset_": problem.preset,
-        "metrics_": list(problem.corpus.layout.distances),
-        "energies_": learned.energies,
-        "pipeline_": pipeline,
-        "predictor_": Predictor.of(problem, Reference.of(problem, model.n_jobs), learned, alpha),
-        "object_model_": objects,
-        "exemplars_": Exemplars.of(problem, learned),
-    }
-
-
-class _Training(NamedTuple):
-    """The photos of one call to `fit` or `grow`, with their inferred labels."""
-
-    tiling: Tiling
-    stated: Supervision  # of the whole pictures
-    given: Supervision  # of their tiles, completed
-    corpus: Corpus
-    constraints: Constraints
-    labelling: Labelling
-
-    def results(self, model: MIM, outcome: dict[str, Any]) -> dict[str, Any]:
-        """Return the fitted attributes that describe these photos."""
-        tiling, photos, n_jobs = self.tiling, self.tiling.photos, model.n_jobs
-        predictor, pipeline = outcome["predictor_"], outcome["pipeline_"]
-        results = paint(
-            photos,
-            photos.sizes,
-            self.corpus,
-            self.labelling,
-            predictor.sharpness,
-            pipeline.refinement,
-            n_jobs,
-            self.given.drawn,
-            predictor.ground,
-            outcome["object_model_"],
-        )
-        refined = defer(pipeline.refiner, results, photos, model.cache_dir, n_jobs)
-        joined = tiling.join(results, refined, self.stated.drawn, n_jobs)
-        # Where calibration doubts every label, it no longer tells which looks to ask about.
-        usual = outcome["preset_"].calibration / predictor.alpha[0]
-        return {
-            "tags_": tiling.join_tags(self.constraints.tags | self.given.tags),
-            "segmentations_": joined.boxed(self.stated.boxes),
-            "questions_": Questions.of(self.corpus, self.constraints, self.labelling, usual),
-        }
-
-
 def _pipeline(
     model: MIM, extractor: Extractor, refiner: Refiner | None, tiling: Tiling
 ) -> Pipeline:
@@ -436,25 +388,3 @@ def _pipeline(
         reading=tiling.reading,
         tile=tiling.tile,
     )
-
-
-def _completed(
-    model: MIM, given: Supervision, corpus: Corpus, pretrained: bool, rng: np.random.Generator
-) -> Supervision:
-    """Add a background class and forgotten tags where called for, and warn of what is lacking."""
-    background = model.background
-    if background == "auto":
-        # It has draws of its own, so that "auto" gives the same model as whatever it decides.
-        own = np.random.default_rng(0)
-        measure = partial(unexplained_share, corpus, rng=own, n_jobs=model.n_jobs)
-        sure = given if given.doubted is None else replace(given, tags=given.tags & ~given.doubted)
-        background, reason = needs_background(sure, pretrained, measure)
-        if model.verbose:
-            decision = "Added a" if background else "No"
-            print(f"{decision} background class: {reason}.", file=sys.stderr)
-    if model.missing_tags:
-        given = given.with_tags(forgotten_tags(corpus, given, bool(background), rng, model.n_jobs))
-    given = given.with_background() if background else given
-    for message in unlearnable(given):
-        warnings.warn(message, stacklevel=4)
-    return given

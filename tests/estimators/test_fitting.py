@@ -116,14 +116,14 @@ def test_agreement_picks_the_useful_appearance_model(quick, train):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("step", ["learn_and_calibrate", "paint"])
+@pytest.mark.parametrize("step", ["mim.learn_and_calibrate", "outcome.paint"])
 def test_an_interrupted_refit_leaves_the_old_model_whole(quick, train, monkeypatch, step):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
     model = quick(GMIM, n_candidates=2).fit(train.images, train.tags)
     before = dict(vars(model))
-    monkeypatch.setattr(f"mimseg.estimators.mim.{step}", interrupt)
+    monkeypatch.setattr(f"mimseg.estimators.{step}", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(train.images[:9], [[f"other {name}" for name in row] for row in train.tags[:9]])
     assert vars(model).keys() == before.keys()

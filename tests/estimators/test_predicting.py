@@ -3,12 +3,12 @@ import pytest
 from PIL import Image
 
 from mimseg.datasets import make_scenes
-from mimseg.estimators import fitted
+from mimseg.estimators import predicting
 
 
 def test_a_photo_gets_the_same_alone_and_in_any_batch(model, unseen, monkeypatch):
     together = model.segment(unseen.images)
-    monkeypatch.setattr(fitted, "_PREDICTED_AT_ONCE", 4)
+    monkeypatch.setattr(predicting, "_PREDICTED_AT_ONCE", 4)
     backwards = model.segment(unseen.images[::-1])
     for i, image in enumerate(unseen.images):
         for other in (model.segment([image])[0], backwards[-1 - i]):

@@ -7,7 +7,7 @@ import tifffile
 
 import mimseg
 from mimseg.datasets import Dataset
-from mimseg.estimators import fitted
+from mimseg.estimators import predicting
 from mimseg.io import limits
 from mimseg.metrics import evaluate
 from mimseg.report import render_report
@@ -180,7 +180,7 @@ def test_a_file_is_predicted_window_by_window(quick, patches, tiled, tmp_path, m
     expected = tiled.predict([path], [["lake", "town"]])[0]
     expected[500:, 40:] = -1
     monkeypatch.setattr(limits, "MAX_PIXELS", 10_000)
-    monkeypatch.setattr(fitted, "_PREDICTED_AT_ONCE", 5)
+    monkeypatch.setattr(predicting, "_PREDICTED_AT_ONCE", 5)
     with pytest.raises(ValueError, match="predict_file"):
         tiled.predict([path])
     tiled.predict_file(path, output := tmp_path / "mask.tif", ["lake", "town"])
