@@ -33,6 +33,15 @@ class Linear(NamedTuple):
         return Linear(first.weight @ self.weight, first.bias @ self.weight + self.bias)
 
 
+class Block(NamedTuple):
+    """A transformer block: the layers before and after its attention, and its activation."""
+
+    qkv: Linear
+    attended: Linear
+    widen: Linear
+    narrow: Linear
+
+
 class Weights:
     """A checkpoint's layers, rewritten to read from and add to a centred, rotated stream."""
 
@@ -69,7 +78,11 @@ class Weights:
         gain, bias = self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
         return Linear(self.rotation.T * gain, bias)
 
-    def attention(self, block: int) -> tuple[Linear, Linear]:
+    def block(self, number: int) -> Block:
+        """Return the layers of a block."""
+        return Block(*self._attention(number), *self._feed_forward(number))
+
+    def _attention(self, block: int) -> tuple[Linear, Linear]:
         """Return the layers before and after a block's attention."""
         name = f"encoder.layer.{block}"
         query, key, value = (
@@ -87,7 +100,7 @@ class Weights:
         output = output.after(Linear(into_output.T, value.bias))
         return Linear(weight, np.pad(query.bias, (0, 2 * self.width))), output
 
-    def feed_forward(self, block: int) -> tuple[Linear, Linear]:
+    def _feed_forward(self, block: int) -> tuple[Linear, Linear]:
         """Return the layers before and after a block's activation."""
         name = f"encoder.layer.{block}"
         first, second = ("weights_in", "weights_out") if self.gated else ("fc1", "fc2")

@@ -20,6 +20,7 @@ from ...runtime.threads import thread_map
 from . import _layers, on_torch
 from .backbone import Backbone
 from .checkpoints import DEFAULT_MODEL, Architecture, read_checkpoint
+from .conversion import Weights
 from .converted import RECIPE, ConvertedNetwork
 from .on_kernels import KernelNetwork
 from .on_onnx import CPU, OnnxNetwork
@@ -119,6 +120,11 @@ class Dinov2(Backbone, kind="dinov2"):
     def with_weights_of(self, other: Self) -> Self:
         """Return a network of this size with the model, precision and device of `other`."""
         return replace(self, model=other.model, precision=other.precision, device=other.device)
+
+    def weights(self) -> Weights:
+        """Read the weights as plain linear layers, for code that trains or exports them."""
+        architecture, tensors, epsilon = read_checkpoint(str(self.model))
+        return Weights(tensors, architecture.n_heads, epsilon)
 
     def torch_module(self) -> Any:
         """Load the same weights as a float32 transformers model; this needs the extra "dinov2"."""

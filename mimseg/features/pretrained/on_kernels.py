@@ -8,11 +8,10 @@ from scipy.special import expit
 
 from ...runtime.cache import Arrays
 from . import _layers
-from .conversion import Linear, Weights
+from .conversion import Block, Linear, Weights
 from .converted import ConvertedNetwork
 
-_LAYERS = "qkv", "attended", "widen", "narrow"  # of each block
-_PARTS = "panels", "steps", "bias"  # of each of those
+_PARTS = "panels", "steps", "bias"  # of each layer of a block
 
 
 class KernelNetwork(ConvertedNetwork):
@@ -29,10 +28,8 @@ class KernelNetwork(ConvertedNetwork):
         }
         for name, layer in ("first", weights.patches()), ("last", weights.norm("layernorm")):
             arrays |= {f"{name} weight": layer.weight, f"{name} bias": layer.bias}
-        blocks = [
-            (*weights.attention(i), *weights.feed_forward(i)) for i in range(weights.n_blocks)
-        ]
-        for name, layers in zip(_LAYERS, zip(*blocks, strict=True), strict=True):
+        blocks = map(weights.block, range(weights.n_blocks))
+        for name, layers in zip(Block._fields, zip(*blocks, strict=True), strict=True):
             for part, stack in zip(_PARTS, zip(*map(_packed, layers), strict=True), strict=True):
                 arrays[f"{name} {part}"] = np.stack(stack)
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
