@@ -1,27 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
-LOWEST ?= .venv-lowest
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(shell find mimseg -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test lint
 
 demo: $(VENV)/.built
 	$(BIN)/mimseg demo
 
 test: $(VENV)/.complete
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-
-# Tests against the oldest version that pyproject.toml allows of each dependency and extra, in an
-# environment of its own. On Linux that includes a CUDA build of torch, which takes about 5 GB.
-test-lowest:
-	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/python -m pip install uv
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[all]'
-	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable > $(LOWEST)/lowest.txt
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraints $(LOWEST)/lowest.txt --group test
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --no-deps --group other-tools
-	$(LOWEST)/bin/pytest
 
 lint: $(VENV)/.complete
 	$(BIN)/ruff check .

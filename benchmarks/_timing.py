@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -21,7 +18,7 @@ class Row:
     quality: str
 
 
-def timed(function: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
+def timed[Result](function: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
     """Return the shortest of several wall times, and the last result."""
     times = []
     for _ in range(repeats):

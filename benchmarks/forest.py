@@ -53,7 +53,9 @@ def describe(image: np.ndarray, mask: np.ndarray) -> Superpixels:
 def load(split: str) -> Superpixels:
     """Describe the superpixels of one split that are not void."""
     data = datasets.load_msrc21(data_folder("msrc21"), split=split)
-    return Superpixels(*map(np.vstack, zip(*map(describe, data.images, data.masks), strict=True)))
+    return Superpixels(
+        *map(np.vstack, zip(*map(describe, data.images, data.masks, strict=True), strict=True))
+    )
 
 
 def ours(X: np.ndarray, labels: np.ndarray, areas: np.ndarray) -> Scorer:

@@ -25,7 +25,7 @@ def rows() -> Iterator[Row]:
 
     ours, model = fit()
     alone, single = fit(n_jobs=1)
-    same = all(map(np.array_equal, model.masks_, single.masks_))
+    same = all(map(np.array_equal, model.masks_, single.masks_, strict=True))
     yield Row("Whole fit", "one thread", ours, alone, "same masks" if same else "OTHER MASKS")
     theirs, (masks, size) = timed(partial(assembled.fit, train.images.paths, model.tags_))
     unary, edges, _ = model.training_energy()

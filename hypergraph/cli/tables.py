@@ -34,7 +34,7 @@ def markdown(rows: Mapping[str, Row], metrics: Iterable[str] | None = None) -> s
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     table.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
     return "\n".join(
-        "| " + " | ".join([title.ljust(first), *map(str.rjust, cells, widths)]) + " |"
+        "| " + " | ".join([title.ljust(first), *map(str.rjust, cells, widths, strict=True)]) + " |"
         for title, *cells in table
     )
 

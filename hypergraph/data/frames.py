@@ -184,7 +184,7 @@ class Frames:
             images: Iterable[Array] = videos.read_video(self.video, set(map(int, self.names)))
         else:
             images = LazySequence(len(self), self.image)
-        return map(Frame, range(len(self)), self.names, images)
+        return map(Frame, range(len(self)), self.names, images, strict=False)
 
     @cached_property
     def first(self) -> Frame:

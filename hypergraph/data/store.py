@@ -57,7 +57,7 @@ def is_intact(path: Path) -> bool:
     """Return whether a file of tensors exists and is undamaged. If not, it is computed again."""
     try:
         load_tensors(path)
-    except (ValueError, FileNotFoundError):
+    except ValueError, FileNotFoundError:
         return False
     return True
 

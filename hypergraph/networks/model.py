@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,14 +18,13 @@ from hypergraph.nodes.computed import hsv
 from hypergraph.nodes.graph import Edge, Graph
 from hypergraph.nodes.view import View
 
-Module = TypeVar("Module", bound=nn.Module)
 Values = dict[str, Tensor]
 """Batches of shape (B, C, H, W), by the name of an input node or of an edge."""
 
 _seeding = threading.Lock()
 
 
-def seeded(build: Callable[[], Module], *key: object) -> Module:
+def seeded[Module: nn.Module](build: Callable[[], Module], *key: object) -> Module:
     """Build a module whose weights depend on `key` alone. Torch's generator is left as it was."""
     with _seeding, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(zlib.crc32(repr(key).encode()))

@@ -104,7 +104,7 @@ class Graph:
         outputs: Mapping[str, Kind],
         supplied: Mapping[str, int] | None = None,
         features: int = 0,
-    ) -> "Graph":
+    ) -> Graph:
         """Build the paper's graph, with `supplied` input layers and `features` DINOv2 channels."""
         layers = {**COMPUTED, **(supplied or {})}
         inputs = layers | ({FEATURES: features} if features else {})
@@ -118,7 +118,7 @@ class Graph:
         cycles = [Edge("CH", "ch", everything, output) for output in outputs]
         return cls(inputs, outputs, (*edges, *aggregates, *cycles))
 
-    def keep(self, wanted: Iterable[str]) -> "Graph":
+    def keep(self, wanted: Iterable[str]) -> Graph:
         """Cut the graph down to some edges, by name, label or type, and those that they read."""
         names = set()
         for word in wanted:
@@ -208,7 +208,7 @@ class Graph:
         }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Graph":
+    def from_json(cls, data: Mapping[str, Any]) -> Graph:
         """Invert `to_json`."""
         outputs = {name: kind_from_json(kind) for name, kind in data["outputs"].items()}
         edges = (Edge(**{**edge, "inputs": tuple(edge["inputs"])}) for edge in data["edges"])

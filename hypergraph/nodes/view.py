@@ -27,7 +27,7 @@ class View:
     mirror: Tensor
 
     @classmethod
-    def of(cls, rows: object, device: torch.device | str = "cpu") -> "View":
+    def of(cls, rows: object, device: torch.device | str = "cpu") -> View:
         """Build views from rows of (zoom, x, y, mirror)."""
         return cls(*torch.tensor(rows, dtype=torch.float32, device=device).T[..., None, None, None])
 

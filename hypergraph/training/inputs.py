@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -23,18 +23,17 @@ if TYPE_CHECKING:
     from mimseg.features import Dinov2
 
 
-Item = TypeVar("Item")
 BATCH_PIXELS = 60_000
 
 
-def in_batches(items: Iterable[Item], size: tuple[int, int]) -> Iterator[list[Item]]:
+def in_batches[Item](items: Iterable[Item], size: tuple[int, int]) -> Iterator[list[Item]]:
     """Group frames for inference: several small ones, or one large one."""
     items = iter(items)
     while batch := list(islice(items, min(BATCH_PIXELS // math.prod(size) + 1, 16))):
         yield batch
 
 
-def backbone(settings: Settings, precision: str = "auto") -> "Dinov2":
+def backbone(settings: Settings, precision: str = "auto") -> Dinov2:
     """Return the model behind the DINOv2 node. It loads on first use."""
     from mimseg.features.pretrained.dinov2 import DEFAULT_MODEL, Dinov2
 

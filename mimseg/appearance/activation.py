@@ -61,7 +61,7 @@ class ActivationLoss(Stage, kind="activation_loss"):
     threshold: float = 0.3
     balance: float = 1.0
     batch_images: int = 64
-    with_background: "ActivationLoss | None" = None
+    with_background: ActivationLoss | None = None
 
     def __post_init__(self) -> None:
         for name in ("n_steps", "batch_images", "top"):
@@ -74,7 +74,7 @@ class ActivationLoss(Stage, kind="activation_loss"):
         constraints: Constraints,
         rng: np.random.Generator,
         n_jobs: int | None = -1,
-    ) -> "ActivationMaps":
+    ) -> ActivationMaps:
         """Learn from the tags of a corpus."""
         if self.with_background and constraints.background >= 0:
             return self.with_background.fit(corpus, constraints, rng, n_jobs)

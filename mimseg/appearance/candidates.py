@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,6 @@ from ..features import Corpus
 from ..runtime.ragged import owners
 from ..runtime.threads import blocks, thread_map
 from ..supervision import Constraints
-
-Result = TypeVar("Result")
 
 _BLOCK_IMAGES = 16
 
@@ -84,7 +82,7 @@ class Candidates:
         runs = blocks(len(self.corpus), _BLOCK_IMAGES)
         return np.concatenate(thread_map(piece, runs, n_jobs), dtype=np.float32)
 
-    def once(self, name: str, compute: Callable[[], Result]) -> Result:
+    def once[Result](self, name: str, compute: Callable[[], Result]) -> Result:
         """Return ``compute()``, which is called only the first time that `name` is asked for.
 
         Use it for work that does not depend on the labels. Each term has names of its own.
@@ -93,11 +91,11 @@ class Candidates:
             self.memo[name] = compute()
         return self.memo[name]
 
-    def for_term(self, name: str) -> "Candidates":
+    def for_term(self, name: str) -> Candidates:
         """Return these candidates with one term's own memo."""
         return replace(self, memo=self.memo.setdefault(name, {}))
 
-    def without_term(self, name: str) -> "Candidates":
+    def without_term(self, name: str) -> Candidates:
         """Return a copy that has forgotten what one term computed."""
         return replace(self, memo={key: value for key, value in self.memo.items() if key != name})
 

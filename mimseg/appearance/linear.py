@@ -37,7 +37,7 @@ class Linear(Stage, kind="linear"):
     parameters: np.ndarray
 
     @classmethod
-    def zeros(cls, corpus: Corpus, n_columns: int, n_classes: int) -> "Linear":
+    def zeros(cls, corpus: Corpus, n_columns: int, n_classes: int) -> Linear:
         """Return a model with zero weights that standardises the first columns of a corpus."""
         sample = corpus.descriptors[:: len(corpus.areas) // _SAMPLED_ROWS + 1, :n_columns]
         mean = sample.mean(axis=0)
@@ -95,7 +95,7 @@ class Linear(Stage, kind="linear"):
         rng: np.random.Generator,
         n_jobs: int | None,
         n_runs: int = 2,
-    ) -> "Linear":
+    ) -> Linear:
         """Run AdamW on the scores of (N, D) descriptors; return the mean of `n_runs`.
 
         `draw` gives the batches of a run: an equal number of groups for each step.

@@ -61,7 +61,7 @@ class TagPrior(Stage, kind="tag_prior"):
         known: np.ndarray,
         rng: np.random.Generator,
         n_jobs: int | None = -1,
-    ) -> tuple["TagPrior", np.ndarray]:
+    ) -> tuple[TagPrior, np.ndarray]:
         """Learn from (n, G) descriptors and (n, C) tags, where (n,) `known` is true.
 
         Returns

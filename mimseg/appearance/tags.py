@@ -77,7 +77,7 @@ class TagLoss(Stage, kind="tag_loss"):
         constraints: Constraints,
         rng: np.random.Generator,
         n_jobs: int | None = -1,
-    ) -> "TagModel":
+    ) -> TagModel:
         """Learn from the constraints on a corpus."""
         tags, sizes = constraints.tags, np.diff(corpus.offsets)
         informative = np.flatnonzero(tags.any(axis=1))

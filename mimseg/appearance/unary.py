@@ -91,11 +91,11 @@ class Unary(Stage, kind="unary"):
 
     terms: dict[str, Term]
 
-    def with_terms(self, terms: dict[str, Term]) -> "Unary":
+    def with_terms(self, terms: dict[str, Term]) -> Unary:
         """Return a copy in which the terms of these names are replaced."""
         return replace(self, terms=self.terms | terms)
 
-    def prepare(self, corpus: Corpus, rng: np.random.Generator, n_jobs: int | None) -> "Unary":
+    def prepare(self, corpus: Corpus, rng: np.random.Generator, n_jobs: int | None) -> Unary:
         """Prepare the terms that follow the labels."""
         followers = {name: term for name, term in self.terms.items() if term.follows_labels}
         return self.with_terms(
@@ -110,7 +110,7 @@ class Unary(Stage, kind="unary"):
         n_jobs: int | None,
         *,
         final: bool = False,
-    ) -> "Unary":
+    ) -> Unary:
         """Refit the terms that follow the labels.
 
         Those with a say in training are refitted in each round. Those that serve only prediction

@@ -152,7 +152,7 @@ def output_formats(also: Also, coco_ids: CocoIds) -> list[str]:
     return ["masks", *(also or ())]
 
 
-def load_folder(photos: Path, reading: dict[str, Any], jobs: int) -> "Dataset":
+def load_folder(photos: Path, reading: dict[str, Any], jobs: int) -> Dataset:
     """Load a folder with the options of `folder_options`, and warn of predictions in its labels."""
     from ..io.origin import generated
 

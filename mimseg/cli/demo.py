@@ -77,12 +77,12 @@ def demo(
 
 
 def _draw(
-    train: "Dataset",
-    learned: Sequence["np.ndarray"],
-    unseen: "Dataset",
-    predicted: Sequence["np.ndarray"],
+    train: Dataset,
+    learned: Sequence[np.ndarray],
+    unseen: Dataset,
+    predicted: Sequence[np.ndarray],
     classes: list[str],
-) -> "Figure":
+) -> Figure:
     """Draw scenes that cover many classes. They are chosen by their tags, not by their results."""
     import numpy as np
 

@@ -71,7 +71,7 @@ def evaluate(
     shared.finish(as_json, result, *lines)
 
 
-def _table(scores: "Scores") -> list[str]:
+def _table(scores: Scores) -> list[str]:
     rows = scores.as_dict()["classes"]
     width = max(map(len, ["class", *rows]))
     return [f"{'class':<{width}}  accuracy     IoU"] + [

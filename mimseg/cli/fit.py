@@ -193,7 +193,7 @@ def _band_numbers(text: str) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
-def _describe(data: "Dataset", annotations: dict[str, Any]) -> str:
+def _describe(data: Dataset, annotations: dict[str, Any]) -> str:
     """Describe the tags that were read, so that the user can spot a mistake before the fit."""
     counts = Counter(name for tags in data.tags for name in tags or ())
     common = ", ".join(f"{name} ({count})" for name, count in counts.most_common(12))

@@ -103,7 +103,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, index: Any) -> "Dataset":
+    def __getitem__(self, index: Any) -> Dataset:
         chosen = np.arange(len(self))[index]
         if chosen.ndim != 1:
             raise TypeError("select photos with a slice or a list; one photo is data.images[i]")

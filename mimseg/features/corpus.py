@@ -110,7 +110,7 @@ class Corpus:
         """Return the superpixels of these images, in their order."""
         return ranges(self.offsets[images], self.offsets[images + 1] - self.offsets[images])
 
-    def take(self, images: np.ndarray) -> "Corpus":
+    def take(self, images: np.ndarray) -> Corpus:
         """Return the corpus of these images alone. Their indices must be in rising order."""
         rows = self.rows(images)
         renumbered = np.full(len(self.areas), -1, np.int32)

@@ -114,7 +114,7 @@ class Extractor(Stage, ABC):
     def describe(self, photo: np.ndarray, regions: Regions, given: Any) -> Description:
         """Describe the superpixels of one (H, W, 3) uint8 photo. Threads call this at once."""
 
-    def with_weights_of(self, other: "Extractor") -> Self:
+    def with_weights_of(self, other: Extractor) -> Self:
         """Return this extractor, loading any pretrained weights from wherever `other` does."""
         if other.kind != self.kind:
             raise ValueError(

@@ -24,7 +24,7 @@ class Projection(Stage, kind="projection"):
     axes: Floats
 
     @classmethod
-    def fit(cls, points: Floats, size: int, whiten: float = 0.0) -> "Projection":
+    def fit(cls, points: Floats, size: int, whiten: float = 0.0) -> Projection:
         """Find the `size` leading components of (N, D) points.
 
         Each is divided by its standard deviation to the power `whiten`: 0 leaves the variances as

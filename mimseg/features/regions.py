@@ -83,7 +83,9 @@ class Regions:
         if (rows, columns) not in self._overlaps:
             runs = self.runs
             if rows > runs.shape[0] or columns > runs.shape[1]:
-                sides = zip(runs.shape, map(max, runs.shape, (rows, columns)), strict=True)
+                sides = zip(
+                    runs.shape, map(max, runs.shape, (rows, columns), strict=True), strict=True
+                )
                 runs = Runs.of(self.labels[np.ix_(*(np.arange(n) * old // n for old, n in sides))])
             self._overlaps[rows, columns] = _cells.Overlaps(runs, self.edges, rows, columns)
         return self._overlaps[rows, columns]

@@ -83,7 +83,7 @@ class Potentials:
         parts = [amount * weights for amount, weights in zip(between, self.between, strict=True)]
         return np.concatenate([np.einsum("k,ke->e", within, self.within), *parts])
 
-    def take(self, rows: np.ndarray, n_rows: int) -> "Potentials":
+    def take(self, rows: np.ndarray, n_rows: int) -> Potentials:
         """Keep the edges among some images' superpixels, out of `n_rows` in all.
 
         Links to the other images are lost, so those that remain are scaled up to make up for them.

@@ -4,13 +4,9 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from ..runtime.files import PathLike
 from ..runtime.threads import thread_map
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
@@ -85,7 +81,7 @@ def listing(items: Iterable[object], most: int | None = None) -> str:
     return "".join(lines)
 
 
-def read_all(
+def read_all[Item, Result](
     read: Callable[[Item], Result], items: Sequence[Item], what: str, n_jobs: int | None = -1
 ) -> list[Result]:
     """Read every item in threads, and raise one ValueError that names all that failed."""

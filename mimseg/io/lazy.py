@@ -3,14 +3,12 @@
 import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
-Item = TypeVar("Item")
 
-
-class LazySequence(Sequence[Item]):
+class LazySequence[Item](Sequence[Item]):
     """A read-only sequence that calls ``function(i)`` for item ``i``, and stores no results.
 
     A slice, a list of indices or a boolean array selects another lazy sequence. It can be

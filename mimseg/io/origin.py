@@ -72,7 +72,7 @@ class Origin:
     file: str = ""  # in the log, the name of the file that is meant
     sha256: str = ""
 
-    def same_photo(self, other: "Origin") -> bool:
+    def same_photo(self, other: Origin) -> bool:
         """Compare two outputs' photos: by content if possible, or else by name, if known."""
         ours, theirs = (origin.photo_id.partition(":")[0] for origin in (self, other))
         if ours and ours == theirs:  # both are files, or both are arrays

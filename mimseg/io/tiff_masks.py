@@ -37,7 +37,7 @@ class MaskRows:
     shape: tuple[int, ...]
     rows: Iterable[np.ndarray]
 
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "MaskRows":
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> MaskRows:
         """Apply a function to the rows as they are read."""
         return MaskRows(self.shape, map(function, self.rows))
 

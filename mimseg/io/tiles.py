@@ -45,7 +45,7 @@ class Grid:
     lefts: np.ndarray
 
     @classmethod
-    def of(cls, size: Sequence[int], tile: Sequence[int], overlap: float) -> "Grid":
+    def of(cls, size: Sequence[int], tile: Sequence[int], overlap: float) -> Grid:
         """Spread tiles evenly, so that neighbours share at least `overlap` of their side.
 
         A picture of about a tile's size is a single tile.
@@ -53,7 +53,9 @@ class Grid:
         if similar(size, tile):
             tile = size
         height, width = map(int, size)
-        (h, tops), (w, lefts) = map(_spread, (height, width), map(int, tile), [overlap] * 2)
+        (h, tops), (w, lefts) = map(
+            _spread, (height, width), map(int, tile), [overlap] * 2, strict=True
+        )
         return cls((height, width), (h, w), tops, lefts)
 
     def __len__(self) -> int:
@@ -68,7 +70,7 @@ class Grid:
         """Return the rows and columns of the picture that tile `k` covers."""
         row, column = divmod(k, len(self.lefts))
         top, left = int(self.tops[row]), int(self.lefts[column])
-        height, width = map(min, self.tile, self.size)
+        height, width = map(min, self.tile, self.size, strict=True)
         return np.s_[top : top + height, left : left + width]
 
     def cut(self, pixels: Any, k: int) -> np.ndarray:
@@ -94,7 +96,7 @@ class Grid:
 
 def similar(size: Sequence[int], other: Sequence[int]) -> bool:
     """Tell whether two sizes are about the same, perhaps after a quarter turn."""
-    return all(map(_close, sorted(size), sorted(other)))
+    return all(map(_close, sorted(size), sorted(other), strict=True))
 
 
 def first_tiles(grids: Sequence[Grid]) -> np.ndarray:

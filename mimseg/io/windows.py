@@ -100,7 +100,7 @@ class TiffWindows:
 
     def _parts(self, window: Window) -> Any:
         """Yield, for each segment of a window, the result of `_overlaps` for both axes."""
-        return product(*map(_overlaps, window, self._shape))
+        return product(*map(_overlaps, window, self._shape, strict=True))
 
     def _pixels(self, row: int, column: int) -> np.ndarray:
         with self._lock:

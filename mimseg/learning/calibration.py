@@ -72,7 +72,7 @@ class _HeldOut:
     n_images: int
 
     @classmethod
-    def of(cls, problem: Problem, alpha: np.ndarray, n_jobs: int | None) -> "_HeldOut | None":
+    def of(cls, problem: Problem, alpha: np.ndarray, n_jobs: int | None) -> _HeldOut | None:
         tags, rng = problem.constraints.tags, np.random.default_rng([problem.seed, 1])
         seen, unseen = split(tags, rng, max(_PHOTOS, _PHOTOS_PER_CLASS * tags.shape[1]))
         if not (problem.preset.calibrates and len(unseen)):

@@ -146,7 +146,7 @@ class ExpectedAgreement:
         halves: list[np.ndarray],
         rng: np.random.Generator,
         n_jobs: int | None = -1,
-    ) -> "ExpectedAgreement":
+    ) -> ExpectedAgreement:
         """Do all the work that does not depend on alpha, for the two halves from `split`."""
         jobs = zip(halves, rng.spawn(2), strict=True)
         problems = thread_map(lambda job: problem.take(*job, n_jobs), jobs, n_jobs)
@@ -160,7 +160,7 @@ class ExpectedAgreement:
 
         return cls(thread_map(half, (0, 1), n_jobs))
 
-    def with_appearance_of(self, problem: Problem) -> "ExpectedAgreement":
+    def with_appearance_of(self, problem: Problem) -> ExpectedAgreement:
         """Return the agreement under the appearance model of another problem."""
         term, halves = problem.unary.terms["appearance"], []
         for half in self.halves:
@@ -168,7 +168,7 @@ class ExpectedAgreement:
             halves.append(Half(half.problem.with_term("appearance", term), half.reference, other))
         return ExpectedAgreement(halves)
 
-    def anchored(self, alpha: np.ndarray, n_jobs: int | None = -1) -> "ExpectedAgreement":
+    def anchored(self, alpha: np.ndarray, n_jobs: int | None = -1) -> ExpectedAgreement:
         """Return the agreement with the labels that are inferred under `alpha` and the preset.
 
         A candidate then cannot win by making the same mistake on both sides, and it needs only one

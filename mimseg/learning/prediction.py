@@ -50,7 +50,7 @@ class Predictor(Stage, kind="predictor"):
     @classmethod
     def of(
         cls, problem: Problem, reference: Reference, learned: Learned, alpha: np.ndarray
-    ) -> "Predictor":
+    ) -> Predictor:
         """Keep what prediction needs of the alternation."""
         labels = learned.labelling.labels[reference.rows]
         sharpness = learned.calibration / alpha[0]

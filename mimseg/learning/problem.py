@@ -67,7 +67,7 @@ class Problem:
         cache_dir: Folder = None,
         solver: str = "native",
         block_images: int = 4000,
-    ) -> "Problem":
+    ) -> Problem:
         """Link the superpixels, and let each unary term learn what it can before any labels."""
 
         def links(rng: np.random.Generator) -> Potentials:
@@ -77,7 +77,7 @@ class Problem:
         fitted["unary"] = fitted["unary"].prepare(corpus, rng, n_jobs)
         return cls(preset=preset, solver=solver, block_images=block_images, **fitted)
 
-    def take(self, images: np.ndarray, rng: np.random.Generator, n_jobs: int | None) -> "Problem":
+    def take(self, images: np.ndarray, rng: np.random.Generator, n_jobs: int | None) -> Problem:
         """Return the problem of these images alone, which has seen no other image's tags."""
         rows = self.corpus.rows(images)
         corpus, constraints = self.corpus.take(images), self.constraints.take(images, rows)
@@ -87,20 +87,20 @@ class Problem:
 
     def with_appearance(
         self, model: Appearance, rng: np.random.Generator, n_jobs: int | None
-    ) -> "Problem":
+    ) -> Problem:
         """Return this problem with another appearance model."""
         preset = replace(self.preset, appearance=model)
         term = preset.unary().terms["appearance"].prepare(self.corpus, rng, n_jobs)
         return replace(self, preset=preset).with_term("appearance", term)
 
-    def with_term(self, name: str, term: Term) -> "Problem":
+    def with_term(self, name: str, term: Term) -> Problem:
         """Return this problem with one term replaced by another that is fitted or prepared."""
         unary, candidates = self.unary.with_terms({name: term}), self.candidates.without_term(name)
         return replace(self, unary=unary, candidates=candidates)
 
     def with_settings(
         self, unary: Unary | None = None, *, level: float | None = None, **settings: Any
-    ) -> "Problem":
+    ) -> Problem:
         """Return this problem under other settings, with all that it has computed.
 
         Parameters
@@ -163,7 +163,7 @@ def _fit(
 
     # The first job runs on the caller's thread, the only one that knows of a cluster.
     jobs: list[Callable] = [links, *(partial(fit_term, name) for name in names)]
-    seeded = map(partial, jobs, rng.spawn(len(jobs)))
+    seeded = map(partial, jobs, rng.spawn(len(jobs)), strict=True)
     potentials, *terms = thread_map(operator.call, seeded, n_jobs)
     return {
         "corpus": corpus,

@@ -66,7 +66,7 @@ class Reference(Stage, kind="reference"):
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata=LOCAL)
 
     @classmethod
-    def of(cls, problem: Problem, n_jobs: int | None = -1) -> "Reference":
+    def of(cls, problem: Problem, n_jobs: int | None = -1) -> Reference:
         """Sample the superpixels of a problem."""
         corpus, layout = problem.corpus, problem.corpus.layout
         landmarks = _prior(problem.unary).model.images

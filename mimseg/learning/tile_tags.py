@@ -63,7 +63,7 @@ def likely_tags(
         return test.pvalue < _SIGNIFICANCE
 
     scores = estimate(tags[:, judged])
-    judged = judged[list(map(tells_apart, judged.tolist(), scores.T))]
+    judged = judged[list(map(tells_apart, judged.tolist(), scores.T, strict=True))]
     for _ in range(_N_ROUNDS if len(judged) else 0):
         scores, tags = estimate(tags[:, judged]), possible.copy()
         for label, score in zip(judged, scores.T, strict=True):

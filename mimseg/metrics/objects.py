@@ -128,8 +128,8 @@ def _matches(
 
 
 def _iou(first: Instance, second: Instance) -> float:
-    left, top = map(max, first.corner, second.corner)
-    right, bottom = map(min, first.box[2:], second.box[2:])
+    left, top = map(max, first.corner, second.corner, strict=True)
+    right, bottom = map(min, first.box[2:], second.box[2:], strict=True)
     if left >= right or top >= bottom:
         return 0
     a, b = (

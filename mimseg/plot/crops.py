@@ -17,7 +17,7 @@ _CROP_SIDE = 128  # pixels
 _CONTEXT = 4  # how far the crop of a point reaches, in superpixels
 
 
-def confidences(result: "Segmentation") -> dict[int, tuple[float, float]]:
+def confidences(result: Segmentation) -> dict[int, tuple[float, float]]:
     """Return, for each class in a photo, its share of the area and its mean probability there."""
     own = result.probabilities[np.arange(len(result.labels)), result.labels]
     areas = np.bincount(result.labels, result.areas)
@@ -53,7 +53,7 @@ def spotlight(photo: np.ndarray, region: np.ndarray, side: int = 160) -> np.ndar
 
 
 def look_crops(
-    model: Any, images: Sequence[Any], looks: Sequence["Look"], results: "Segmentations"
+    model: Any, images: Sequence[Any], looks: Sequence[Look], results: Segmentations
 ) -> list[list[np.ndarray]]:
     """Return a picture of each point of each look, given the training photos and their results."""
     wanted = defaultdict(list)

@@ -30,7 +30,7 @@ def masks(
     truth: Sequence[np.ndarray] | None = None,
     titles: Sequence[str] | None = None,
     most: int = 6,
-) -> "Figure":
+) -> Figure:
     """Show photos above their overlays, with a legend.
 
     Parameters
@@ -88,7 +88,7 @@ def regions(
     classes: Sequence[str],
     name: str,
     n: int = 5,
-) -> "Figure":
+) -> Figure:
     """Show the regions of one class that the model is most and least confident of.
 
     Parameters
@@ -123,7 +123,7 @@ def regions(
     return figure
 
 
-def looks(model: Any, images: Sequence[Any], looks: Sequence["Look"]) -> "Figure":
+def looks(model: Any, images: Sequence[Any], looks: Sequence[Look]) -> Figure:
     """Show a row of crops for each look, beside its index and the model's guess.
 
     Parameters
@@ -154,7 +154,7 @@ def looks(model: Any, images: Sequence[Any], looks: Sequence["Look"]) -> "Figure
 
 def neighbours(
     model: Any, images: Sequence[Any], image: int, x: float, y: float, n: int = 7
-) -> "Figure":
+) -> Figure:
     """Explain the label of a pixel: show the superpixels in other photos that it is linked to.
 
     Parameters
@@ -192,7 +192,7 @@ def neighbours(
     return figure
 
 
-def search_trace(trace: "Trace", metrics: Sequence[str] | None = None) -> "Figure":
+def search_trace(trace: Trace, metrics: Sequence[str] | None = None) -> Figure:
     """Show the agreement of each candidate that a GMIM tried, and the weights that it chose.
 
     Parameters
@@ -233,7 +233,7 @@ def search_trace(trace: "Trace", metrics: Sequence[str] | None = None) -> "Figur
     return figure
 
 
-def confusion(scores: "Scores", most: int = 40) -> "Figure":
+def confusion(scores: Scores, most: int = 40) -> Figure:
     """Show the confusion matrix: the share of each true class's pixels that went to each class.
 
     Parameters
@@ -266,7 +266,7 @@ def _photo(images: Sequence[Any], i: int) -> np.ndarray:
 
 
 @cache
-def _figure_class() -> type["Figure"]:
+def _figure_class() -> type[Figure]:
     """Return a figure class that notebooks show without pyplot. Matplotlib is slow to import."""
     from matplotlib.figure import Figure
 
@@ -278,13 +278,13 @@ def _figure_class() -> type["Figure"]:
     return NotebookFigure
 
 
-def _figure(width: float, height: float) -> "Figure":
+def _figure(width: float, height: float) -> Figure:
     return _figure_class()(figsize=(width, height), layout="constrained")
 
 
 def _grid(
     rows: int, columns: int, width: float, height: float, margin: float = 0
-) -> tuple["Figure", np.ndarray]:
+) -> tuple[Figure, np.ndarray]:
     figure = _figure(columns * width + 0.3, rows * height + margin)
     axes = figure.subplots(rows, columns, squeeze=False)
     for cell in axes.flat:

@@ -42,7 +42,9 @@ def boxed_masks(
     size, kinds = np.array(cell_map.shape), boxes[:, 0].astype(int)
     lows = np.minimum(np.rint(boxes[:, [2, 1]] * size).astype(int), size - 1)
     highs = np.maximum(np.rint(boxes[:, [4, 3]] * size).astype(int), lows + 1)
-    windows = [tuple(map(slice, low, high)) for low, high in zip(lows, highs, strict=True)]
+    windows = [
+        tuple(map(slice, low, high, strict=True)) for low, high in zip(lows, highs, strict=True)
+    ]
     owners, least = np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)
     for k, window in enumerate(windows):
         inside, sides = cell_map[window], highs[k] - lows[k]

@@ -167,7 +167,7 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
             check_size(height, width)
 
     @classmethod
-    def join(cls, parts: Sequence["Segmentations"]) -> "Segmentations":
+    def join(cls, parts: Sequence[Segmentations]) -> Segmentations:
         """Concatenate results of one model."""
         cues = [part.cues for part in parts if part.cues is not None]
         boxes = [some for part in parts for some in part.boxes or [[] for _ in part.sizes]]
@@ -187,7 +187,7 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
         )
 
     @classmethod
-    def empty(cls, n_classes: int) -> "Segmentations":
+    def empty(cls, n_classes: int) -> Segmentations:
         """Return the results for no photos."""
         nothing = sparse.csr_array((0, n_classes), dtype=np.float32)
         return cls([], [], np.zeros((0, 2), int), starts([]), np.zeros(0, np.int16), nothing)
@@ -219,7 +219,7 @@ class Segmentations(Stage, Sequence[Segmentation], kind="segmentations"):
         """Each photo's objects."""
         return _Results(self, Segmentation.instances)
 
-    def boxed(self, boxes: Sequence[np.ndarray]) -> "Segmentations":
+    def boxed(self, boxes: Sequence[np.ndarray]) -> Segmentations:
         """Return these results with the user's boxes: an (n_boxes, 5) array for each photo."""
         return replace(self, boxes=[b.tolist() for b in boxes]) if any(map(len, boxes)) else self
 

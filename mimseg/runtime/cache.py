@@ -87,7 +87,7 @@ class Entry:
             return None
         try:
             arrays = read_arrays(self.path)[0]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         if self._cache:
             self._cache.mark_used(self.path)

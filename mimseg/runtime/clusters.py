@@ -5,15 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import parallel_config
 from joblib.parallel import get_active_backend
 
 from .extras import require
 from .threads import thread_map
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -50,7 +48,7 @@ def _client() -> Any:
     return getattr(get_active_backend()[0], "client", None)
 
 
-def _unwrap(box: "_Box") -> Any:
+def _unwrap(box: _Box) -> Any:
     return box.value
 
 
@@ -70,7 +68,7 @@ def share(value: Any) -> Any:
     return value if client is None else client.submit(_unwrap, _Box(value), pure=False)
 
 
-def spread(
+def spread[Result](
     function: Callable[[Any, Any], Result],
     shared: Any,
     items: Iterable[Any],
@@ -111,5 +109,5 @@ def _result(client: Any, future: Any) -> Any:
     return future.result()
 
 
-def _call(function: Callable[[Any, Any], Result], shared: Any, box: _Box) -> Result:
+def _call[Result](function: Callable[[Any, Any], Result], shared: Any, box: _Box) -> Result:
     return function(shared, box.value)

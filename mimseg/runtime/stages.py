@@ -12,7 +12,7 @@ import numpy as np
 #: Metadata for a dataclass field that is no setting, such as a thread count or a cache folder.
 LOCAL = MappingProxyType({"local": True})
 
-_KINDS: dict[str, type["Stage"]] = {}
+_KINDS: dict[str, type[Stage]] = {}
 
 
 class NoFingerprintError(TypeError):

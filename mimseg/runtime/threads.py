@@ -9,13 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib.parallel import ThreadingBackend
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _worker = threading.local()
 _lock = threading.Lock()
@@ -42,7 +39,7 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
 ) -> list[Result]:
     """Apply `function` to each item, in order; the first runs on the caller's thread.
@@ -58,7 +55,9 @@ def thread_map(
         return _in_threads(function, items, n_threads)
 
 
-def _in_threads(function: Callable[[Item], Result], items: list[Item], n: int) -> list[Result]:
+def _in_threads[Item, Result](
+    function: Callable[[Item], Result], items: list[Item], n: int
+) -> list[Result]:
     """Let threads take items from a shared queue.
 
     A pool with a future for each item would wake the caller after each, to compete for the GIL.

@@ -18,7 +18,7 @@ class PackedMap(Stage, kind="packed_map"):
     dtype: str
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "PackedMap":
+    def of(cls, values: np.ndarray) -> PackedMap:
         """Pack an (H, W) integer array."""
         dtype = np.promote_types(np.min_scalar_type(values.min()), np.min_scalar_type(values.max()))
         small = values.astype(dtype.newbyteorder("<"))
@@ -34,7 +34,7 @@ class PackedMap(Stage, kind="packed_map"):
         steps = np.frombuffer(zlib.decompressobj().decompress(self.data, size), self.dtype)
         return np.cumsum(steps.reshape(self.shape), axis=0, dtype=steps.dtype).astype(np.int32)
 
-    def compact(self) -> "PackedMap":
+    def compact(self) -> PackedMap:
         """Return the smallest form, which this already is."""
         return self
 
@@ -48,7 +48,7 @@ class PackedRuns:
     itemsize: int
 
     @classmethod
-    def of(cls, runs: Runs) -> "PackedRuns":
+    def of(cls, runs: Runs) -> PackedRuns:
         """Pack runs."""
         table = np.array([runs.values, runs.ends])
         table[1, 1:] -= runs.ends[:-1]

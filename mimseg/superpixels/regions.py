@@ -51,7 +51,7 @@ class Runs(NamedTuple):
     n_regions: int
 
     @classmethod
-    def of(cls, labels: ArrayLike) -> "Runs":
+    def of(cls, labels: ArrayLike) -> Runs:
         """Encode an (H, W) label map, numbered from 0."""
         array = _integer_map(labels, "labels")
         array = np.ascontiguousarray(array) if array.dtype == np.int32 else checked_map(array)[0]

@@ -59,7 +59,7 @@ class Supervision:
         boxes: Iterable[Any] | None = None,
         points: Iterable[Any] | None = None,
         n_jobs: int | None = -1,
-    ) -> "Supervision":
+    ) -> Supervision:
         """Check the arguments of `mimseg.MIM.fit` against the (n_images, 2) sizes of the photos."""
         n_images = len(sizes)
         listed = [clean_name(name) for name in (column_names(tags) if classes is None else classes)]
@@ -120,11 +120,11 @@ class Supervision:
         """The images that have boxes or drawn labels."""
         return [i for i, drawn in enumerate(self.drawn) if drawn or len(self.boxes[i])]
 
-    def with_tags(self, more: np.ndarray) -> "Supervision":
+    def with_tags(self, more: np.ndarray) -> Supervision:
         """Add (n_images, C) tags to the images whose tags are known."""
         return replace(self, tags=self.tags | more & self.complete[:, None])
 
-    def with_background(self) -> "Supervision":
+    def with_background(self) -> Supervision:
         """Let every image contain background, which becomes the last class if it is not one yet."""
         if self.named_background < 0:
             tags = np.pad(self.tags, column := ((0, 0), (0, 1)))
@@ -177,7 +177,7 @@ def _shapes(entries: Iterable[Any] | None, what: str, n_numbers: int, n_images: 
                     for name, *rest in row or ()
                 ]
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             form = "(name, x0, y0, x1, y1)" if n_numbers == 4 else "(name, x, y)"
             raise ValueError(
                 f"{what}[{i}] must be None or a list of {form}, not {row!r}."

@@ -57,7 +57,7 @@ class Constraints:
         pattern = self.allowed
         return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
 
-    def take(self, images: np.ndarray, rows: np.ndarray) -> "Constraints":
+    def take(self, images: np.ndarray, rows: np.ndarray) -> Constraints:
         """Return the constraints on these images, whose superpixels are `rows`."""
         return replace(
             self,

@@ -59,7 +59,7 @@ def _as_numbers(tags: Any) -> np.ndarray | None:
         table = np.asarray(tags.toarray() if sparse.issparse(tags) else tags)
         is_text = any(isinstance(cell, str | bytes) for cell in table.flat[:1000])
         return table.astype(float) if table.ndim == 2 and table.size and not is_text else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -55,4 +55,6 @@ def alike(unseen):
         images = unseen.images[:3]
         return [model.classes_, model.alpha_, *model.masks_, *model.predict_proba(images)]
 
-    return lambda first, second: all(map(np.array_equal, results(first), results(second)))
+    return lambda first, second: all(
+        map(np.array_equal, results(first), results(second), strict=True)
+    )

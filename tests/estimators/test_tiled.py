@@ -87,7 +87,7 @@ def test_the_results_for_a_picture_agree_with_each_other(tiled, large, tmp_path)
     tiled.save(tmp_path / "model.mimseg")
     loaded = mimseg.load(tmp_path / "model.mimseg", n_jobs=2, verbose=False)
     for same in (loaded.segment(pictures), pickle.loads(pickle.dumps(results))):
-        assert all(map(np.array_equal, same.probas, results.probas))
+        assert all(map(np.array_equal, same.probas, results.probas, strict=True))
     assert len(tiled.predict([])) == 0
 
 
@@ -129,7 +129,14 @@ def test_learning_from_large_pictures(quick, large, tmp_path, kind):
     assert model.salience_[5].shape == (100, 130)
     assert all(image < 6 for image, _, _ in model.neighbours(5, 100))
     model.save(tmp_path / "model.mimseg")
-    assert all(map(np.array_equal, mimseg.load(tmp_path / "model.mimseg").masks_, model.masks_))
+    assert all(
+        map(
+            np.array_equal,
+            mimseg.load(tmp_path / "model.mimseg").masks_,
+            model.masks_,
+            strict=True,
+        )
+    )
     if kind == "tags":
         data = Dataset(list("abcdef"), pictures, tags, masks, CLASSES)
         assert b"lake" in render_report(model, data, training=True)

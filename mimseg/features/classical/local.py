@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     scales: np.ndarray | None = None
 
     @classmethod
-    def of(cls, planes: np.ndarray, side: int = 1) -> "Grid":
+    def of(cls, planes: np.ndarray, side: int = 1) -> Grid:
         """View each `side` x `side` window of (D, H, W) planes, plane by plane."""
         (depth, height, width), (plane, row, column) = planes.shape, planes.strides
         shape = height - side + 1, width - side + 1, depth, side, side

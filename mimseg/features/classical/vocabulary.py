@@ -36,7 +36,7 @@ class Vocabulary(Stage, kind="vocabulary"):
             raise ValueError("A vocabulary needs one precision for each entry of its centres.")
 
     @classmethod
-    def fit(cls, points: Floats, n_words: int, rng: np.random.Generator) -> "Vocabulary":
+    def fit(cls, points: Floats, n_words: int, rng: np.random.Generator) -> Vocabulary:
         """Cluster (N, D) points by k-means."""
         points = points[rng.permutation(len(points))[: max(100 * n_words, 8000)]]
         centres = points[np.arange(n_words) % len(points)]

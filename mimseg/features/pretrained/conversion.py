@@ -24,11 +24,11 @@ class Linear(NamedTuple):
     weight: np.ndarray
     bias: np.ndarray
 
-    def then(self, matrix: np.ndarray) -> "Linear":
+    def then(self, matrix: np.ndarray) -> Linear:
         """Return this layer followed by a product with `matrix`."""
         return Linear(self.weight @ matrix, self.bias @ matrix)
 
-    def after(self, first: "Linear") -> "Linear":
+    def after(self, first: Linear) -> Linear:
         """Return one layer that applies `first` and then this one."""
         return Linear(first.weight @ self.weight, first.bias @ self.weight + self.bias)
 

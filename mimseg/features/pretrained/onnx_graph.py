@@ -104,7 +104,7 @@ def as_onnx(weights: Weights, int8: bool) -> np.ndarray:
 def transform(
     graph: Graph, stream: str, blocks: Iterable[Block], n_heads: int, n_tokens: int = 0
 ) -> str:
-    """Add transformer blocks over rows of tokens: `n_tokens` for each photo, or all of one photo."""
+    """Add transformer blocks over rows of tokens: `n_tokens` to a photo, or all of one."""
     photos = [-1, n_tokens] if n_tokens else [1, -1]
     for block in blocks:
         stream = graph.op("Add", stream, _attention(graph, stream, block, n_heads, photos))

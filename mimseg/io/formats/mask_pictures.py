@@ -45,7 +45,7 @@ def looks_like_mask(path: Path) -> bool:
         if _is_jpeg(path):
             return _black_and_white(read_image(path, 512).max(axis=2))
         values = _stored(path).ravel()
-    except (ValueError, OSError):
+    except ValueError, OSError:
         return path.suffix.lower() == ".png"  # a damaged mask, which the reader will name
     return len(runs(values)[0]) < len(values) / 4 or len(values_in(values)) <= 16
 
