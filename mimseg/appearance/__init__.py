@@ -2,13 +2,15 @@
 
 `Unary` adds up a list of `Term` objects. The built-in terms wrap the image-level prior
 (`TagPrior`), the tag model (`TagLoss`) and an appearance model (`Appearance`); `NoveltyTerm` and
-`FigureTerm` tell objects from their background.
+`FigureTerm` tell objects from their background, and `DoubtTerm` holds back one that may be
+needless.
 """
 
 from .activation import ActivationLoss, ActivationMaps
 from .base import Appearance, NoAppearance
 from .candidates import Candidates
 from .classifier import ClassifierAppearance
+from .doubt import DoubtTerm
 from .figure import FigureTerm
 from .forest import HashingForest
 from .naive_bayes import ForestAppearance, HistogramAppearance
@@ -27,6 +29,7 @@ __all__ = [
     "AppearanceTerm",
     "Candidates",
     "ClassifierAppearance",
+    "DoubtTerm",
     "FigureTerm",
     "ForestAppearance",
     "HashingForest",

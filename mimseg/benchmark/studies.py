@@ -126,18 +126,24 @@ def background(benchmark: Benchmark) -> Iterator[Row]:
     for size in (30, 200):
         n = min(size, len(train))
         rows = {value: Row(f"{n} photos, background={value}") for value in ("auto", True, False)}
-        n_added = 0
+        beliefs = []
         for seed in range(5):
             some = variations.sample(train, size, np.random.default_rng(seed))
             model = MIM(**benchmark.settings).set_params(background="auto", random_state=seed)
-            added = model.fit(some.images, some.tags).background_
-            scores = {added: _scores(model, test)}  # "auto" gives the model of what it decides
-            model.set_params(background=not added).fit(some.images, some.tags)
-            scores[not added] = _scores(model, test)
-            for value, row in rows.items():
-                row.test.append(scores[added if value == "auto" else bool(value)])
-            n_added += added
-        rows["auto"].note = f"added in {n_added} of 5"
+            model.fit(some.images, some.tags)
+            beliefs.append(model.background_ - model.preset_.doubt.doubt)
+            rows["auto"].test.append(automatic := _scores(model, test))
+            for value in (True, False):
+                if value == beliefs[-1]:  # a sure "auto" gives the model of what it decides
+                    rows[value].test.append(automatic)
+                else:
+                    model.set_params(background=value).fit(some.images, some.tags)
+                    rows[value].test.append(_scores(model, test))
+        auto, *declared = ([run.mean_iou for run in row.test] for row in rows.values())
+        rows["auto"].note = (
+            f"belief in a background {', '.join(f'{belief:.2f}' for belief in beliefs)}; at worst "
+            f"{100 * (auto - np.max(declared, axis=0)).min():+.1f} mIoU against the better"
+        )
         yield from rows.values()
 
 

@@ -57,7 +57,8 @@ class MIM(Predicting, Inspecting, kind="mim"):
         each metric. By default 0.5, and equal weights. Lower it for smoother masks.
     background : {"auto", True, False}, default "auto"
         Whether every photo may contain a class "background", beside its tags. Pass True if your
-        tags name only the objects.
+        tags name only the objects. "auto" asks the photos, and gives the class less room where
+        their evidence is unclear.
     missing_tags : bool, default False
         Whether strong evidence may add a tag that a photo was not given. Turn it on if tags are
         often forgotten.
@@ -236,7 +237,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
 
         # Build the energy: the labels that each superpixel may take, the unary terms, the edges.
         given = tiling.cut_supervision(stated, corpus, rng, n_jobs)
-        given = completed(
+        given, doubt = completed(
             given,
             corpus,
             rng,
@@ -246,7 +247,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
             pretrained=extractor.pretrained,
             verbose=self.verbose,
         )
-        preset = parameters.as_preset(chosen, extractor.pretrained)
+        preset = parameters.as_preset(chosen, extractor.pretrained, doubt)
         problem = Problem.prepare(
             corpus,
             constrain(given, corpus, n_jobs),

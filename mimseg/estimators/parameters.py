@@ -121,7 +121,7 @@ def as_refiner(refine: Any) -> Refiner | None:
     return refiner
 
 
-def as_preset(given: dict[str, Any], pretrained: bool) -> Preset:
+def as_preset(given: dict[str, Any], pretrained: bool, doubt: float = 0.0) -> Preset:
     """Return the preset, with whatever the other parameters overrule in it."""
     base = given["preset"]
     if not isinstance(base, Preset):
@@ -133,6 +133,7 @@ def as_preset(given: dict[str, Any], pretrained: bool) -> Preset:
         base,
         appearance=base.appearance if choice is None else as_appearance(choice),
         linking=replace(base.linking, **_set(k=given["n_neighbours"], p=given["per_image"])),
+        doubt=replace(base.doubt, doubt=doubt),
         terms=(*base.terms, *given["terms"]),
         **_set(n_rounds=given["n_rounds"], balance=given["balance"]),
     )

@@ -19,7 +19,7 @@ _SAMPLED_ROWS = 6000
 _COMPONENTS, _BASIS_ROWS = 48, 2000
 _N_MATCHES = 6
 _MOST, _USEFUL_CHANCE = 2 / 3, 0.05
-_LEAST_CHANCE = 0.02  # if a tag is on every photo, it explains everything, and the share is 0
+_LEAST_CHANCE = 0.05  # if a tag is on every photo, it explains everything, and the share is 0
 # Classical features that suit a collection explain about this share of its tags' entropy, or half
 # of it with so many photos. MSRC-21 reaches 0.61 with 276; PASCAL VOC, 0.22 with 553.
 _GOOD_SHARE, _HALF_AT_PHOTOS, _FEWEST_PHOTOS = 0.45, 60, 20

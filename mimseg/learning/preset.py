@@ -7,6 +7,7 @@ from ..appearance import (
     ActivationLoss,
     Appearance,
     AppearanceTerm,
+    DoubtTerm,
     FigureTerm,
     NoveltyTerm,
     PointTerm,
@@ -42,6 +43,8 @@ class Preset(Stage, kind="preset"):
         The term that tells each class from the surroundings that come with it.
     novelty : NoveltyTerm or None, default None
         The term that finds small things for the first labelling, where there is a background class.
+    doubt : DoubtTerm
+        The term that holds back a background class for which the evidence is unclear.
     points : PointTerm or None, default PointTerm()
         The term through which points and scribbles move the regions that look like them.
     terms : tuple of Term, default ()
@@ -80,6 +83,7 @@ class Preset(Stage, kind="preset"):
     linking: Linking = field(default_factory=Linking)
     figure: FigureTerm | None = None
     novelty: NoveltyTerm | None = None
+    doubt: DoubtTerm = field(default_factory=DoubtTerm)
     points: PointTerm | None = field(default_factory=PointTerm)
     terms: tuple[Term, ...] = ()
     n_rounds: int = 5
@@ -125,4 +129,6 @@ class Preset(Stage, kind="preset"):
         }
         optional = {"figure": self.figure, "novelty": self.novelty, "points": self.points}
         built_in |= {name: term for name, term in optional.items() if term is not None}
+        if self.doubt.doubt:
+            built_in["doubt"] = self.doubt
         return Unary(built_in | {f"terms[{k}]": term for k, term in enumerate(self.terms)})

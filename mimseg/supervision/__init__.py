@@ -5,8 +5,8 @@ all that learning sees.
 """
 
 from .annotations import Supervision
-from .background import needs_background
+from .background import background_belief
 from .constraints import Constraints, constrain
 from .gaps import unlearnable
 
-__all__ = ["Constraints", "Supervision", "constrain", "needs_background", "unlearnable"]
+__all__ = ["Constraints", "Supervision", "background_belief", "constrain", "unlearnable"]

@@ -13,12 +13,17 @@ SAMPLED_PHOTOS = 300  # the most that the measure of unexplained regions looks a
 # imperfect; with a margin. Classical features match less well than pretrained ones.
 _PRETRAINED_FLOOR, _CLASSICAL_FLOOR = 0.07, 0.54
 _SINGLE_TAG_LIMIT = 0.1  # one class seldom fills a photo, so then little evidence is needed
+_MOSTLY_SINGLE = (0.3, 0.7)  # the shares of photos with one tag between which that limit takes over
+_NOISE = 0.6  # the measure's standard deviation, times the square root of the number of photos
+# The standard deviations above the limit between which belief rises from 0 to 1. Missing a
+# background costs more than doubting a needless one, so it starts below the limit.
+_UNCLEAR = (-0.5, 2.5)
 
 
-def needs_background(
+def background_belief(
     given: Supervision, pretrained: bool, unexplained: Callable[[np.ndarray], float]
-) -> tuple[bool, str]:
-    """Decide whether the annotations leave much of the photos unnamed.
+) -> tuple[float, str]:
+    """Weigh the evidence that the annotations leave much of the photos unnamed.
 
     Parameters
     ----------
@@ -31,30 +36,37 @@ def needs_background(
 
     Returns
     -------
-    needed : bool
+    belief : float
+        From 0, for no background class, to 1, for a certain one.
     reason : str
     """
     counts = given.tags[given.complete].sum(axis=1)
     if given.named_background >= 0:
-        return True, "the annotations name it"
+        return 1, "the annotations name it"
     if (n_empty := (counts == 0).sum()) >= max(3, _UNTAGGED_SHARE * len(counts)):
-        return True, f"{n_empty} of the photos have none of the classes"
+        return 1, f"{n_empty} of the photos have none of the classes"
     if given.tags.any(axis=0).sum() == 1:
-        return True, "there is only one other class"
+        return 1, "there is only one other class"
     if _masks_are_full(given):
-        return False, "the masks name most of their pixels"
+        return 0, "the masks name most of their pixels"
     if _boxes_leave_gaps(given):
-        return True, "the boxes leave much of their photos uncovered"
-    if (counts <= 1).sum() > len(counts) / 2:
-        limit = _SINGLE_TAG_LIMIT
-    else:
-        floor = _PRETRAINED_FLOOR if pretrained else _CLASSICAL_FLOOR
-        # In a small collection, a region often has no true match at all.
-        scarcity = min(13 / (min((counts > 0).sum(), SAMPLED_PHOTOS) + 10), 0.25)
-        limit = floor + (1 - floor) * scarcity
-    if unexplained(given.tags & given.complete[:, None]) > limit:
-        return True, "the tags leave much of each photo unnamed"
-    return False, "the tags seem to name most of each photo"
+        return 1, "the boxes leave much of their photos uncovered"
+    n_photos = min((counts > 0).sum(), SAMPLED_PHOTOS)
+    floor = _PRETRAINED_FLOOR if pretrained else _CLASSICAL_FLOOR
+    # In a small collection, a region often has no true match at all.
+    usual = floor + (1 - floor) * min(13 / (n_photos + 10), 0.25)
+    single = (counts <= 1).sum() / max(len(counts), 1)
+    limit = np.interp(single, _MOSTLY_SINGLE, (usual, _SINGLE_TAG_LIMIT))
+    excess = unexplained(given.tags & given.complete[:, None]) - limit
+    belief = float(np.interp(excess * max(n_photos, 1) ** 0.5 / _NOISE, _UNCLEAR, (0, 1)))
+    if belief == 0:
+        return 0, "the tags seem to name most of each photo"
+    if belief == 1:
+        return 1, "the tags leave much of each photo unnamed"
+    return belief, (
+        "the tags may leave part of each photo unnamed. As that is unclear, it gets less room; "
+        "background=True or False (--background yes or no) settles it"
+    )
 
 
 def _boxes_leave_gaps(given: Supervision) -> bool:
