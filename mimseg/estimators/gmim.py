@@ -50,7 +50,7 @@ class GMIM(MIM, kind="gmim"):
     ----------
     search_ : mimseg.learning.Trace
         The candidates and their `scores`; its `summary()` says what was chosen. It is empty if
-        fewer than two photos have tags. `mimseg.plot.search_trace` draws it.
+        `alpha` is given, or fewer than two photos have tags. `mimseg.plot.search_trace` draws it.
 
     References
     ----------
@@ -80,18 +80,19 @@ class GMIM(MIM, kind="gmim"):
     ) -> tuple[Problem, np.ndarray, dict[str, Any]]:
         """Return the problem and the alpha on which two halves agree best."""
         halves = split(problem.constraints.tags, rng, self.search_images)
-        if not len(halves[1]):
-            return problem, alpha, {"search_": Trace(np.empty((0, len(alpha))), np.empty(0))}
+        unsearched = {"search_": Trace(np.empty((0, len(alpha))), np.empty(0))}
+        if not len(halves[1]) or (self.alpha is not None and len(self._appearances()) == 1):
+            return problem, alpha, unsearched
         # The published method starts from random labels, so no default is worth holding on to.
         published = problem.preset.tag_loss is None
         n_candidates = self.n_candidates if self.alpha is None else 1
         with progress("choosing settings", n_candidates, self.verbose) as advance:
             score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
             problem, score = self._with_best_appearance(problem, score, alpha, rng)
+            if self.alpha is not None:
+                return problem, alpha, unsearched
             if not published:
                 score = score.anchored(alpha, self.n_jobs)
-            if self.alpha is not None:
-                return problem, alpha, {"search_": Trace(alpha[None], np.array([score(alpha)]))}
             trace = search(
                 score.cached_in(named_folder(self.cache_dir)),
                 len(alpha) - 1,

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from mimseg import GMIM, alpha_expansion, baselines, load
+from mimseg import GMIM, MIM, alpha_expansion, baselines, load
 from mimseg.inference import potts_energy
+from mimseg.learning import ExpectedAgreement
 
 
 def test_another_seed_gives_another_model_and_a_refit_the_first(model, quick, train, alike):
@@ -96,16 +97,21 @@ def test_the_ceiling_needs_masks(quick, train):
         ({"n_candidates": 1}, 1),
         ({"n_candidates": 2, "strategy": "grid", "search_images": 2}, 2),
         ({"max_seconds": 0, "strategy": "random"}, 4),
-        ({"alpha": 0.3}, 1),
     ],
 )
 def test_gmim_keeps_the_best_of_its_budget(quick, train, tmp_path, settings, n_tried):
     model = quick(GMIM, **settings).fit(train.images, train.tags)
     trace = model.search_
-    assert trace.alphas.shape == (n_tried, 7) and trace.alphas[0, 0] == settings.get("alpha", 0.5)
+    assert trace.alphas.shape == (n_tried, 7) and trace.alphas[0, 0] == 0.5
     assert np.array_equal(model.alpha_, trace.alphas[trace.scores.argmax()])
     model.save(tmp_path / "model")
     assert np.array_equal(load(tmp_path / "model").search_.scores, trace.scores)
+
+
+def test_gmim_with_a_given_alpha_is_mim(quick, train, monkeypatch):
+    monkeypatch.delattr(ExpectedAgreement, "of")
+    given, fixed = (quick(cls, alpha=0.3).fit(train.images, train.tags) for cls in (GMIM, MIM))
+    assert given.fingerprint == fixed.fingerprint and not len(given.search_.scores)
 
 
 def test_agreement_picks_the_useful_appearance_model(quick, train):
