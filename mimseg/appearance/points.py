@@ -1,11 +1,11 @@
 """Making a few labelled points move all the regions that look like them.
 
 A point fixes one superpixel in a hundred thousand, which by itself teaches a classifier nothing. So
-each point also asks that most of its look-alikes, in every photo that may have its class, take its
-label. That is a constraint on the labelling, and this term is its Lagrangian: a point's reward
-rises in each round in which its look-alikes disagree, and falls back once they agree. A point that
-only confirms the model therefore changes nothing, except that it shields its own look-alikes from
-the points around it.
+each point also asks that most of its nearest look-alikes take its label. That is a constraint on
+the labelling, and this term is its Lagrangian: a point's reward rises in each round in which they
+disagree, and falls back once they agree. The reward goes to all its look-alikes, near or far, in
+every photo that may have its class. A point that only confirms the model therefore changes nothing,
+except that it shields its own look-alikes from the points around it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,7 @@ from scipy import sparse
 
 from ..graph import NeighbourIndex
 from ..graph.likeness import likeness, look_space
+from ..runtime.ragged import ranks
 from ..runtime.stages import LOCAL
 from ..runtime.threads import blocks, thread_map
 from ..supervision import Constraints
@@ -24,6 +25,9 @@ from .unary import Phase, Term
 
 _MAX_POINTS = 2000  # scribbles are thinned to this many superpixels
 _NEAREST = 8  # the points that a superpixel listens to
+# Only the nearest look-alikes must agree. Those further from a point near an object's edge are its
+# surroundings, which a right answer would pull into the object.
+_N_VOTERS = 32
 _FAINT = 0.1  # the likeness at which a lone point has half of its full say
 _MOSTLY_DRAWN = 0.5  # such a photo has a mask, which needs no help to be heard
 _BLOCK_ROWS = 8192
@@ -38,7 +42,7 @@ class PointTerm(Term, kind="point_term"):
     Parameters
     ----------
     agreement : float, default 0.6
-        The share of a point's look-alikes that should have its label.
+        The share of a point's nearest look-alikes that should have its label.
     step : float, default 10.0
         How much a point's reward rises in a round in which none of them has.
     limit : float, default 20.0
@@ -90,7 +94,7 @@ class _Reach:
     says : (n_candidates, P) sparse float32
         Each point's share of the say over a superpixel.
     votes : (n_candidates, P) sparse float32
-        How much each candidate counts as one of the point's look-alikes.
+        How much each candidate counts as one of the point's nearest look-alikes.
     trust : (P,) float32
         From 0 to 1. It is low for a point whose look-alikes lie in photos without its tag, as those
         of a wrong point do.
@@ -117,13 +121,13 @@ def _reach(candidates: Candidates, n_jobs: int | None) -> _Reach | None:
         def link(rows: slice) -> tuple[np.ndarray, ...]:
             vectors = look(rows)
             nearest, distances = index.search(vectors, [0, len(vectors)])
-            says = likeness(1 - 2 * distances)
-            says /= says.sum(axis=1, keepdims=True) + _FAINT
+            alike = likeness(1 - 2 * distances)
+            says = alike / (alike.sum(axis=1, keepdims=True) + _FAINT)
             row, column = np.nonzero((says > 0.01) & ~constraints.drawn[rows, None])
-            return row + rows.start, nearest[row, column], says[row, column]
+            return row + rows.start, nearest[row, column], says[row, column], alike[row, column]
 
         links = thread_map(link, blocks(len(corpus.areas), _BLOCK_ROWS), n_jobs)
-        rows, nearest, says = map(np.concatenate, zip(*links, strict=True))
+        rows, nearest, says, alike = map(np.concatenate, zip(*links, strict=True))
         # Find the candidate that has each link's superpixel and label, if that label is allowed.
         cells = constraints.rows.astype(np.int64) * n_classes + allowed.indices
         wanted = rows * n_classes + labels[nearest]
@@ -134,8 +138,8 @@ def _reach(candidates: Candidates, n_jobs: int | None) -> _Reach | None:
             np.bincount(nearest, w, len(points)) for w in (elsewhere * found, elsewhere)
         )
         trust = (((backed + 0.01) / (total + 0.01)) ** 2).astype(np.float32)
-        parts = says[found], (entries[found], nearest[found])
-        matrix = sparse.csr_array(parts, (allowed.nnz, len(points)))
-        return _Reach(matrix, matrix.power(2), trust)
+        places, shape = (entries[found], nearest[found]), (allowed.nnz, len(points))
+        votes = says[found] ** 2 * (ranks(nearest[found], -alike[found]) < _N_VOTERS)
+        return _Reach(*(sparse.csr_array((v, places), shape) for v in (says[found], votes)), trust)
 
     return None if constraints is None else candidates.once("reach", lambda: measure(constraints))

@@ -17,6 +17,8 @@ from ..features import Corpus
 from ..features.projection import to_bytes, unit
 from ..graph.likeness import group, likeness, look_space
 from ..inference.field import Labelling
+from ..io.tags import is_background
+from ..runtime.ragged import ranks
 from ..runtime.stages import Stage
 from ..runtime.threads import blocks, serial_blas, thread_map
 from ..superpixels.packing import PackedMap
@@ -97,7 +99,7 @@ class Questions(Stage, kind="questions"):
     ) -> list[Look]:
         """Return up to `n` looks in the training `results`, the most worthwhile first."""
         photos = np.searchsorted(results.offsets, self.rows, side="right") - 1
-        groups = self._groups(n, results.labels[self.rows])
+        groups = self._groups(n, self._kinds(results, classes))
         # Outlines have moved since the labelling, so spare members stand in for any that vanished.
         shown = [_spread(members, photos[members])[: 3 * N_POINTS // 2] for members in groups]
         wanted = defaultdict(list)
@@ -115,14 +117,26 @@ class Questions(Stage, kind="questions"):
                 looks.append(Look(classes[label], points[:N_POINTS], names))
         return looks
 
+    def _kinds(self, results: Segmentations, classes: Sequence[str]) -> np.ndarray:
+        """Return each row's class, or for background, a further number for its likeliest rival.
+
+        The missed legs of cows and of sheep look alike, but a group of both has no one answer.
+        """
+        kinds = results.labels[self.rows].astype(int)
+        for label in np.flatnonzero(list(map(is_background, classes))):
+            chances = results.probabilities[self.rows[kinds == label]].toarray()
+            chances[:, label] = -1
+            kinds[kinds == label] = len(classes) + chances.argmax(axis=1)
+        return kinds
+
     @serial_blas()
-    def _groups(self, n: int, labels: np.ndarray) -> list[np.ndarray]:
+    def _groups(self, n: int, kinds: np.ndarray) -> list[np.ndarray]:
         """Return the members of the `n` best groups, each from the most typical to the least."""
         rng, groups = np.random.default_rng(0), []
-        totals = np.bincount(labels, self.worth)
-        for label in np.flatnonzero(totals):
-            members = np.flatnonzero(labels == label)
-            wanted = max(_GROUPS_PER_LOOK * n, _FEWEST_GROUPS) * totals[label] / totals.sum()
+        totals = np.bincount(kinds, self.worth)
+        for kind in np.flatnonzero(totals):
+            members = np.flatnonzero(kinds == kind)
+            wanted = max(_GROUPS_PER_LOOK * n, _FEWEST_GROUPS) * totals[kind] / totals.sum()
             n_groups = int(np.ceil(min(wanted, len(members) / N_POINTS)))
             found, typicality = group(unit(self.vectors[members].astype(np.float32)), n_groups, rng)
             order = np.lexsort((-typicality, found))
@@ -160,9 +174,7 @@ def _depth(corpus: Corpus, labels: np.ndarray) -> np.ndarray:
 
 def _spread(members: np.ndarray, photos: np.ndarray) -> np.ndarray:
     """Put the first member from each photo before the second from any, and so on."""
-    order = np.argsort(photos, kind="stable")
-    repeats = np.empty(len(members), int)
-    repeats[order] = np.arange(len(order)) - np.searchsorted(photos[order], photos[order])
+    repeats = ranks(photos, np.arange(len(members)))
     return members[np.argsort(repeats, kind="stable")]
 
 

@@ -56,3 +56,17 @@ def _as_indices(values: ArrayLike) -> NDArray[np.int32]:
                 f"A size or index of {value:,} is outside the supported range, 0 to {MAX_INDEX:,}."
             )
     return array.astype(np.int32)
+
+
+def ranks(groups: NDArray, values: NDArray) -> NDArray[np.int32]:
+    """Return the place of each value within its group, from 0 for the lowest.
+
+    Examples
+    --------
+    >>> from mimseg.runtime.ragged import ranks
+    >>> ranks(np.array([7, 3, 7, 7]), np.array([0.5, 0.9, 0.1, 0.5])).tolist()
+    [1, 0, 0, 2]
+    """
+    order, places = np.lexsort((values, groups)), np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return _as_indices(places)
