@@ -20,6 +20,7 @@ from ..runtime.ragged import ranks
 from ..runtime.stages import LOCAL
 from ..runtime.threads import blocks, thread_map
 from ..supervision import Constraints
+from ..supervision.annotations import MOSTLY_DRAWN
 from .candidates import Candidates
 from .unary import Phase, Term
 
@@ -29,7 +30,6 @@ _NEAREST = 8  # the points that a superpixel listens to
 # surroundings, which a right answer would pull into the object.
 _N_VOTERS = 32
 _FAINT = 0.1  # the likeness at which a lone point has half of its full say
-_MOSTLY_DRAWN = 0.5  # such a photo has a mask, which needs no help to be heard
 _BLOCK_ROWS = 8192
 
 
@@ -110,7 +110,8 @@ def _reach(candidates: Candidates, n_jobs: int | None) -> _Reach | None:
     corpus, constraints = candidates.corpus, candidates.constraints
 
     def measure(constraints: Constraints) -> _Reach | None:
-        scribbled = (corpus.pooling @ constraints.drawn < _MOSTLY_DRAWN)[corpus.image_of]
+        # A photo with a mask needs no help to be heard.
+        scribbled = (corpus.pooling @ constraints.drawn < MOSTLY_DRAWN)[corpus.image_of]
         if not len(points := np.flatnonzero(constraints.drawn & scribbled)):
             return None
         points = np.sort(np.random.default_rng(0).permutation(points)[:_MAX_POINTS])
