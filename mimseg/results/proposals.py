@@ -13,11 +13,14 @@ from typing import Self
 import cv2
 import numpy as np
 
+from ..io.masks import resize_mask
+
 #: From (n, 2) points ``x, y`` or (n, 4) boxes ``x0, y0, x1, y1``, as shares of the photo's width
 #: and height, to (n, 3, s, s) logits of three segments each, and their (n, 3) estimated IoU.
 Prompter = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _GRID = 7  # points along each side of the photo
+_REACH = 0.1  # as a share of the side; points further from all things are left out
 _MAX_BOXES = 12
 _MIN_BOXED = 0.002  # the share of the photo that a region needs, to get a box
 _PURITY_POWER = 8
@@ -45,9 +48,9 @@ class Proposals:
     from_box: np.ndarray
 
     @classmethod
-    def of(cls, prompt: Prompter, mask: np.ndarray) -> Self:
+    def of(cls, prompt: Prompter, mask: np.ndarray, background: int = -1) -> Self:
         """Prompt with a grid of points, and with boxes around the regions of an (h, w) mask."""
-        points = (np.indices((_GRID, _GRID)).reshape(2, -1).T[:, ::-1] + 0.5) / _GRID
+        points = grid_points(mask != background)
         answers = [prompt(each) for each in (points, boxes(mask)) if len(each)]
         logits, qualities = map(np.concatenate, zip(*answers, strict=True))
         segments = (logits > 0).reshape(qualities.size, -1).astype(np.float32)
@@ -85,6 +88,19 @@ def vote(proposals: Proposals, probabilities: np.ndarray) -> np.ndarray:
     for total, tally in zip(votes, tallies, strict=True):
         total += proposals.enlarged(tally, total.shape)
     return votes / votes.sum(axis=0).clip(1e-9) + _OWN_SHARE * probabilities
+
+
+def grid_points(things: np.ndarray) -> np.ndarray:
+    """Return the (n, 2) prompts of a grid that lie in or near the true pixels of an (h, w) array.
+
+    Prompts take most of the time, and those deep in the background have no outline to move. The
+    nearest is always kept.
+    """
+    points, side = (np.indices((_GRID, _GRID)).reshape(2, -1).T[:, ::-1] + 0.5) / _GRID, 128
+    empty = resize_mask((~things).view(np.uint8), (side, side))
+    x, y = (points * side).astype(int).T
+    distances = cv2.distanceTransform(empty, cv2.DIST_L2, 3)[y, x] / side
+    return points[distances <= max(_REACH, distances.min())]
 
 
 def boxes(mask: np.ndarray) -> np.ndarray:

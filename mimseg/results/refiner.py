@@ -41,9 +41,12 @@ class Refiner(Stage, ABC):
         """
 
     def propose(
-        self, photo: np.ndarray, probabilities: np.ndarray
+        self, photo: np.ndarray, probabilities: np.ndarray, background: int = -1
     ) -> tuple[np.ndarray, Proposals | None]:
-        """Return the scores, and any segments among which objects may be chosen."""
+        """Return the scores, and any segments among which objects may be chosen.
+
+        `background` is the one of the K classes that has no objects, or -1.
+        """
         return self(photo, probabilities), None
 
 
@@ -63,13 +66,14 @@ def redraw(
         return superpixels, None
     probabilities /= probabilities.sum(axis=1, keepdims=True).clip(1e-30)
     planes, allowed = (each.T.take(superpixels, axis=1) for each in (probabilities, allowed))
-    scores, proposals = refiner.propose(photo, planes)
+    names = [result.hints.model.classes[label] for label in classes] if result.hints else []
+    is_thing = np.array([not is_background(name) for name in names], bool)
+    background = int(max(np.flatnonzero(~is_thing), default=-1))
+    scores, proposals = refiner.propose(photo, planes, background)
     best, selection = np.where(allowed, scores, -np.inf).argmax(axis=0), None
     if proposals is not None and result.hints is not None:
-        names = [result.hints.model.classes[label] for label in classes]
         objects = replace(result, size=best.shape, drawn=None).instances()
         found = [(names.index(each.name), each) for each in objects if each.name in names]
-        is_thing = np.array([not is_background(name) for name in names])
         selection = select(proposals, best, planes, is_thing, found)
         # The mask follows the chosen objects, as far as it may.
         wanted = np.append(0, selection.labels)[selection.segments]

@@ -82,9 +82,11 @@ class Sam(Refiner, kind="sam"):
         """Return (K, h, w) scores for the classes whose (K, h, w) probabilities are given."""
         return self.propose(photo, probabilities)[0]
 
-    def propose(self, photo: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, Proposals]:
+    def propose(
+        self, photo: np.ndarray, probabilities: np.ndarray, background: int = -1
+    ) -> tuple[np.ndarray, Proposals]:
         """Return those scores, and the segments that voted."""
-        proposals = Proposals.of(self.prompter(photo), probabilities.argmax(axis=0))
+        proposals = Proposals.of(self.prompter(photo), probabilities.argmax(axis=0), background)
         return vote(proposals, probabilities), proposals
 
     def prepare(self) -> None:

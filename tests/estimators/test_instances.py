@@ -103,7 +103,7 @@ class Oracle(Refiner, kind="test.oracle"):
     def __call__(self, photo, probabilities):
         return probabilities
 
-    def propose(self, photo, probabilities):
+    def propose(self, photo, probabilities, background):
         calls.append(photo)
         red = resize_mask(photo[..., 0] > 100, (96, 96))
         left = np.arange(96) < np.flatnonzero(red.any(axis=0)).mean()

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from mimseg.results.proposals import Proposals, boxes, vote
+from mimseg.results.proposals import Proposals, boxes, grid_points, vote
 
 THING = np.zeros((64, 64), bool)
 THING[16:40, 20:50] = True
@@ -33,6 +33,15 @@ def test_a_segment_of_the_whole_scene_swallows_nothing():
 
 def test_without_segments_the_mask_stays():
     np.testing.assert_array_equal(voted(proposing(*np.zeros((3, 16, 16), bool)), THING), THING)
+
+
+def test_points_keep_near_things():
+    assert len(grid_points(np.ones((5, 9), bool))) == 49
+    corner = np.zeros((70, 140), bool)
+    corner[:10, :40] = True
+    np.testing.assert_allclose(14 * grid_points(corner), [[1, 1], [3, 1], [5, 1], [1, 3], [3, 3]])
+    corner[1:], corner[:, 1:] = False, False
+    assert len(grid_points(corner)) == 1 and len(grid_points(corner & False))
 
 
 def test_boxes_go_around_the_largest_regions_and_skip_specks():
