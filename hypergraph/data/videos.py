@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mimseg.runtime.extras import require
 
-Image = NDArray[np.uint8]
+type Image = NDArray[np.uint8]
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".wmv")
 DEFAULT_RATE = Fraction(25)
 TICK = Fraction(1, 90_000)  # of the times in a written video, in seconds

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mimseg.runtime.threads import serial_blas
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 HSV_BINS = (15, 11, 7)
 PATCHES_ACROSS = 8
 

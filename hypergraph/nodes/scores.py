@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mimseg.metrics import Scores, confusion
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 class Scorer(ABC):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 MIN_SIDE = 32  # of what DIS flow accepts
 SMALL_PIXELS = 640 * 360
 MAX_PIXELS = 960 * 540

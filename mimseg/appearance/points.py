@@ -141,6 +141,7 @@ def _reach(candidates: Candidates, n_jobs: int | None) -> _Reach | None:
         trust = (((backed + 0.01) / (total + 0.01)) ** 2).astype(np.float32)
         places, shape = (entries[found], nearest[found]), (allowed.nnz, len(points))
         votes = says[found] ** 2 * (ranks(nearest[found], -alike[found]) < _N_VOTERS)
-        return _Reach(*(sparse.csr_array((v, places), shape) for v in (says[found], votes)), trust)
+        weights, counts = (sparse.csr_array((v, places), shape) for v in (says[found], votes))
+        return _Reach(weights, counts, trust)
 
     return None if constraints is None else candidates.once("reach", lambda: measure(constraints))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..runtime.stages import Stage
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 
 @dataclass

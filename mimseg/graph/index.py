@@ -29,9 +29,9 @@ from ..runtime.threads import blocks, serial_blas, thread_map
 from ._panels import PANEL_SIZE, pack, panel_bytes
 from ._search import NEIGHBOUR, search_rows
 
-Ints = NDArray[np.int32]
-Floats = NDArray[np.float32]
-TagBits = NDArray[np.uint32]
+type Ints = NDArray[np.int32]
+type Floats = NDArray[np.float32]
+type TagBits = NDArray[np.uint32]
 
 CACHE_LINE = 64
 MIN_CLUSTERED = 1024  # a pool with fewer rows is one cell

@@ -8,7 +8,7 @@ from ..runtime.threads import thread_map
 from ._inputs import Distance, check_depth, check_options, image_sizes, tag_bits, tag_table
 from .index import Effort, Floats, Index, Ints, Pool, Queries, cluster
 
-Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 MAX_EXACT = 4096  # a corpus of up to this many rows is searched exactly
 # If an image's tags cover less than this share of the corpus, it searches a pool for each tag,

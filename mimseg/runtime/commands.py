@@ -13,8 +13,7 @@ def run(app: Callable[[], object]) -> None:
     """Call a Typer app. Set ``MIMSEG_TRACEBACK=1`` to see where an error came from."""
     # Treat SIGTERM like Ctrl-C, so that temporary files are removed on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # On exit, Python would spend a fifth of a second on collecting its libraries' objects.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_collection)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it remarks on every TIFF tag that it skips
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
@@ -28,6 +27,12 @@ def run(app: Callable[[], object]) -> None:
                 raise
             say(f"Error: {_describe(error)}")
             sys.exit(1)
+
+
+def _skip_collection() -> None:
+    """Spare Python a fifth of a second of collecting its libraries' objects on exit."""
+    if "triton" not in sys.modules:  # which torch may import, and which would report pages of leaks
+        gc.freeze()
 
 
 def say(message: str) -> None:
