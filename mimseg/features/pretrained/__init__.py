@@ -5,5 +5,15 @@ from .conversion import Block, Linear, Weights
 from .dinov2 import Dinov2
 from .extractor import MapFeatures
 from .names import named_backbone
+from .on_kernels import PackedBlocks
 
-__all__ = ["Backbone", "Block", "Dinov2", "Linear", "MapFeatures", "Weights", "named_backbone"]
+__all__ = [
+    "Backbone",
+    "Block",
+    "Dinov2",
+    "Linear",
+    "MapFeatures",
+    "PackedBlocks",
+    "Weights",
+    "named_backbone",
+]

@@ -1,6 +1,6 @@
 """DINOv2 in 8-bit integers on our own kernels, for x86-64 with AVX2 or better."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,46 +14,39 @@ from .converted import ConvertedNetwork
 _PARTS = "panels", "steps", "bias"  # of each layer of a block
 
 
-class KernelNetwork(ConvertedNetwork):
-    """The network as packed layers. Its first and last stay in float32."""
+class PackedBlocks:
+    """Transformer blocks in 8-bit integers, which `pack` makes of plain layers."""
 
-    def __init__(self, model: str) -> None:
-        super().__init__(model, "panels")
+    #: Whether this processor can run them.
+    available = bool(_layers.KERNELS)
 
-    def _converted(self, weights: Weights) -> Arrays:
-        arrays: dict[str, Any] = {
-            "prefix": weights.prefix(),
-            "epsilon": weights.epsilon,
-            "gated": weights.gated,
-        }
-        for name, layer in ("first", weights.patches()), ("last", weights.norm("layernorm")):
-            arrays |= {f"{name} weight": layer.weight, f"{name} bias": layer.bias}
-        blocks = map(weights.block, range(weights.n_blocks))
+    def __init__(self, arrays: Arrays, n_heads: int) -> None:
+        self.arrays, self.n_heads = arrays, n_heads
+
+    @classmethod
+    def pack(cls, blocks: Iterable[Block], n_heads: int, epsilon: float) -> PackedBlocks:
+        """Round the layers of some blocks, and lay them out for the kernels."""
+        arrays = {"epsilon": np.array([epsilon])}
         for name, layers in zip(Block._fields, zip(*blocks, strict=True), strict=True):
             for part, stack in zip(_PARTS, zip(*map(_packed, layers), strict=True), strict=True):
                 arrays[f"{name} {part}"] = np.stack(stack)
-        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        # With SwiGLU in place of GELU, the first layer gives a gate and a value for each input.
+        arrays["gated"] = np.array([arrays["widen bias"].shape[1] > len(layers[0].weight)])
+        return cls(arrays, n_heads)
 
-    def _started(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        return self._run
-
-    def _run(self, patches: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        arrays = self._arrays
-        embedded = patches.astype(np.float32) @ arrays["first weight"] + arrays["first bias"]
-        stream = np.concatenate([arrays["prefix"], embedded + positions])
+    def __call__(self, stream: np.ndarray) -> None:
+        """Pass one photo's (tokens, channels) float32 through the blocks, in place."""
         # Blocks share their large arrays, since touching new memory is slow.
         qkv, wide = (
-            np.empty((len(stream), arrays[f"{name} bias"].shape[1]), np.float32)
+            np.empty((len(stream), self.arrays[f"{name} bias"].shape[1]), np.float32)
             for name in ("qkv", "widen")
         )
-        for block in range(len(arrays["qkv bias"])):
+        for block in range(len(self.arrays["qkv bias"])):
             self._add_block(stream, block, qkv, wide)
-        variances = np.vecdot(stream, stream) / stream.shape[1] + arrays["epsilon"].item()
-        return stream / np.sqrt(variances)[:, None] @ arrays["last weight"] + arrays["last bias"]
 
     def _add_block(self, stream: np.ndarray, block: int, qkv: np.ndarray, wide: np.ndarray) -> None:
-        arrays, kernel = self._arrays, _layers.KERNELS[-1]
-        epsilon, n_heads = arrays["epsilon"].item(), self.architecture.n_heads
+        arrays, kernel = self.arrays, _layers.KERNELS[-1]
+        epsilon, n_heads = arrays["epsilon"].item(), self.n_heads
 
         def linear(name: str, x: np.ndarray, **options: Any) -> np.ndarray:
             panels, steps, bias = (arrays[f"{name} {part}"][block] for part in _PARTS)
@@ -67,6 +60,32 @@ class KernelNetwork(ConvertedNetwork):
             gate, value = np.split(hidden, 2, axis=1)
             hidden = gate * expit(gate) * value
         linear("narrow", hidden, after_gelu=not gated, into=stream, add=True)
+
+
+class KernelNetwork(ConvertedNetwork):
+    """The network as packed layers. Its first and last stay in float32."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model, "panels")
+
+    def _converted(self, weights: Weights) -> Arrays:
+        blocks = map(weights.block, range(weights.n_blocks))
+        arrays = PackedBlocks.pack(blocks, weights.n_heads, weights.epsilon).arrays
+        arrays["prefix"] = weights.prefix()
+        for name, layer in ("first", weights.patches()), ("last", weights.norm("layernorm")):
+            arrays |= {f"{name} weight": layer.weight, f"{name} bias": layer.bias}
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+    def _started(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        return self._run
+
+    def _run(self, patches: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        arrays = self._arrays
+        embedded = patches.astype(np.float32) @ arrays["first weight"] + arrays["first bias"]
+        stream = np.concatenate([arrays["prefix"], embedded + positions])
+        PackedBlocks(arrays, self.architecture.n_heads)(stream)
+        variances = np.vecdot(stream, stream) / stream.shape[1] + arrays["epsilon"].item()
+        return stream / np.sqrt(variances)[:, None] @ arrays["last weight"] + arrays["last bias"]
 
 
 def _packed(layer: Linear) -> tuple[np.ndarray, ...]:

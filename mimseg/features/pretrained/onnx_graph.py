@@ -53,7 +53,7 @@ class Graph:
         if not self.int8:
             return self.linear(x, layer)
         zero, least = (_GELU_ZERO, 1) if after_gelu else (128, 1e-12)
-        largest = self.op("ReduceMax", x if after_gelu else self.op("Abs", x), axes=[1], keepdims=0)
+        largest = self.op("ReduceMax", x if after_gelu else self.op("Abs", x), _ints(1), keepdims=0)
         steps = self.op("Div", self.op("Max", largest, np.float32(least)), np.float32(255 - zero))
         zeros = self.op("Expand", np.uint8(zero), self.op("Shape", steps))
         codes = self.op("QuantizeLinear", x, steps, zeros, axis=0)
@@ -70,7 +70,7 @@ class Graph:
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self.constants,
         )
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid(RUNTIME, 1)]
         model = helper.make_model(graph, ir_version=8, opset_imports=opsets)
         return np.frombuffer(model.SerializeToString(), np.uint8)
 
