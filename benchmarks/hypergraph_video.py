@@ -54,6 +54,7 @@ def cycle(clip: hypergraph.Frames, out: Path, steps: int) -> None:
     unlabeled = part(clip, out / "unlabeled", range(51, 76), ())
     test = part(clip, out / "test", range(76, 101), range(76, 101))
     options = {"size": "128x96", "steps": steps, "edges": "rgb,hsv,ah", "propagate": True}
+    options |= {"network": "unet", "scored": False}
     run = hypergraph.fit(labeled, out / "graph", unlabeled, **options)
     runs = {"control": control(run, labeled, out / "control"), "after a cycle": run}
     print(

@@ -3,6 +3,7 @@ from .data.rooms import write_rooms as write_rooms
 from .deploy.export import export as export
 from .deploy.predict import predict as predict
 from .networks.base import Network as Network
+from .networks.pretrained import Pretrained as Pretrained
 from .networks.unet import UNet as UNet
 from .nodes.graph import Edge as Edge
 from .nodes.graph import Graph as Graph
@@ -14,6 +15,7 @@ from .training.evaluation import evaluate as evaluate
 from .training.experts import Expert as Expert
 from .training.experts import load_expert as load_expert
 from .training.fit import fit as fit
+from .training.review import Review as Review
 from .training.run import Run as Run
 from .training.settings import Settings as Settings
 from .training.tags import expert_from_tags as expert_from_tags

@@ -81,6 +81,8 @@ def hypergraph_data(monkeypatch):
         vars(settings).update(
             steps=2, other_steps=0, size="32x32", edges=settings.edges or "rgb,hsv"
         )
+        if settings.network == "pretrained":  # so that no test downloads
+            vars(settings)["network"] = "unet"
         check(settings)
 
     monkeypatch.setattr(Settings, "__post_init__", few_steps)

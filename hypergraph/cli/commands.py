@@ -1,6 +1,7 @@
 """The `hypergraph` command. Torch loads only once a command needs it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,15 +26,21 @@ Cycle = Annotated[int | None, Option(help="Use this cycle, not the latest.")]
 Stride = Annotated[int, Option(help="Use every n-th frame that has no label.", min=1)]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 Size = Annotated[
-    str | None, Option(help="Working size, such as 96x72. Default: the area of 128x96.")
+    str | None,
+    Option(help="Working size, such as 448x336. Default: the area of 252x196; U-Net, 128x96."),
 ]
 Steps = Annotated[
-    int | None, Option(help="Steps of an RGB edge in each cycle. Default: 1000.", min=1)
+    int | None,
+    Option(help="Steps of an RGB edge in each cycle. Default: until its score is level.", min=1),
+]
+NetworkName = Annotated[
+    str | None,
+    Option(help="pretrained (the default), another DINOv2's name or folder, or the paper's unet."),
 ]
 OtherSteps = Annotated[
     int | None, Option(help="Steps of other edges; half of that after cycle 1.", min=1)
 ]
-Edges = Annotated[str | None, Option(help="Edges to keep, such as rgb,hsv,ah. Default: all.")]
+Edges = Annotated[str | None, Option(help="Edges to keep, such as rgb,hsv,ah.")]
 Unlabeled = Annotated[
     list[Path] | None,
     Option("--unlabeled", "--unlabelled", help="Frames or a video. Each adds a cycle."),
@@ -79,6 +86,10 @@ def fit(
     labeled: Annotated[Path, Argument(help="A data folder; with --expert or --tags, any frames.")],
     out: Out,
     unlabeled: Unlabeled = None,
+    network: NetworkName = None,
+    tuned_blocks: Annotated[
+        int | None, Option(help="How many of the encoder's last blocks learn. Default: 0.", min=0)
+    ] = None,
     size: Size = None,
     steps: Steps = None,
     other_steps: OtherSteps = None,
@@ -132,11 +143,21 @@ def fit(
     options |= _given(ensembles=ensembles, features=features, batch_size=batch_size, seed=seed)
     options |= _given(tags=tags, tag_features=tag_features, start_from=start_from, reuse=reuse)
     options |= _given(propagate=propagate, stride=stride, device=device, overwrite=overwrite)
+    options |= _given(network=network if tuned_blocks is None else _tuned(network, tuned_blocks))
     if expert:
         options["expert"] = hypergraph.load_expert(expert, load_json(mapping) if mapping else None)
     with mimseg.cluster(scheduler):
         run = hypergraph.fit(labeled, out, unlabeled or (), verbose=not quiet, **options)
+    if quiet and run.review:  # otherwise fit has printed it
+        print(run.review)
     print(f"Trained {', '.join(edge.name for edge in run.graph.students())} in {out}")
+
+
+def _tuned(name: str | None, blocks: int) -> Any:
+    network = hypergraph.Settings(**_given(network=name)).network
+    if not isinstance(network, hypergraph.Pretrained):
+        raise ValueError(f"--tuned-blocks needs a pretrained network, unlike {name}.")
+    return replace(network, tuned=blocks)
 
 
 @app.command()
@@ -213,20 +234,29 @@ def export(
     run: RunFolder,
     out: Out,
     edge: Annotated[
-        str | None, Option(help="Such as rgb-depth or dinov2-sseg. Default: the first.")
+        str | None,
+        Option(help="Such as rgb-depth or dinov2-sseg. Default: all that share the encoder."),
     ] = None,
     cycle: Cycle = None,
-    int8: Annotated[Path | None, Option(help="Quantise, calibrating on these frames.")] = None,
+    precision: Annotated[
+        str, Option(help="int8 or float32; auto is int8 for the pretrained network.")
+    ] = "auto",
+    int8: Annotated[Path | None, Option(help="Use 8 bits, calibrated on these frames.")] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add an output with each class's probability.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an edge as an ONNX model for frames of any size."""
-    report = hypergraph.export(run, out, edge=edge, cycle=cycle, int8=int8, overwrite=overwrite)
-    print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
+    """Write a network as an ONNX model for frames of any size."""
+    require("torch", "hypergraph")
+    from hypergraph.deploy.quantise import summary
+
+    options = _given(edge=edge, cycle=cycle, precision=precision, int8=int8, overwrite=overwrite)
+    report = hypergraph.export(run, out, probabilities=probabilities, **options)
+    bits = report.get("bits", 32)
+    print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB, {bits} bits)")
     if report:
-        print(
-            f"Against float32 here: {report['speedup']:.2f} times the speed, "
-            f"{report['agreement']:.1%} agreement"
-        )
+        print(summary(report))
 
 
 @app.command()
@@ -257,8 +287,13 @@ def benchmark(
     unlabeled: Unlabeled = None,
     test: Annotated[Path | None, Option(help="The data folder to score on.")] = None,
     out: Out = Path("hypergraph-benchmark"),
+    network: Annotated[
+        str, Option(help="The paper's unet, pretrained, or another DINOv2's name or folder.")
+    ] = "unet",
     size: Size = None,
-    steps: Steps = None,
+    steps: Annotated[
+        int | None, Option(help="Steps of an RGB edge in each cycle. Default: 1000.", min=1)
+    ] = None,
     other_steps: OtherSteps = None,
     edges: Edges = None,
     device: Device = "auto",
@@ -272,16 +307,15 @@ def benchmark(
     from hypergraph.networks.device import choose_device
 
     if labeled and test:
-        options = _given(
-            size=size, steps=steps, other_steps=other_steps, edges=edges, device=device
-        )
+        options = _given(size=size, steps=steps or 1000, other_steps=other_steps, edges=edges)
+        options |= _given(network=network, device=device)
         print(paper_tables(labeled, unlabeled or (), test, out, not quiet, overwrite, **options))
     elif labeled or test or unlabeled:
         raise ValueError("The tables need both a labelled folder and --test.")
     else:
         cuda = (where := choose_device(device)).type == "cuda"
         size, steps = size or ("960x540" if cuda else "96x72"), steps or (50 if cuda else 5)
-        seconds = training_speed(size, steps, edges or (), device)
+        seconds = training_speed(size, steps, edges or (), device, network=network)
         print(
             f"{steps} steps of each edge at {size} on {where}: {seconds['ours']:.1f} s, against "
             f"{seconds['plain']:.1f} s in a plain loop with autocast "

@@ -58,7 +58,8 @@ def control(
 ) -> Run:
     """Train the RGB edges on the labelled frames alone, for as long as `run` did in all."""
     edges = [edge.name for edge in run.graph.students()]
-    changes = {"steps": run.cycles * run.settings.steps, "edges": edges, "features": ""}
+    steps = sum(run.metrics(cycle + 1)["steps"][edges[0]] for cycle in range(run.cycles))
+    changes = {"steps": steps, "until_level": False, "edges": edges, "features": ""}
     settings = {**vars(run.settings), **changes, "other_steps": 0, "ensembles": "mean", **options}
     return fit(labeled, out, device=str(run.device), verbose=verbose, **settings)
 
@@ -74,7 +75,7 @@ def paper_tables(
 ) -> str:
     """Train the graph and its control under `out`, and return the three tables as Markdown."""
     Frames(test, for_scoring=True).report_predictions()  # a mistake then shows before training
-    options = {"ensembles": "linear,nn1,nn2,nn3", **options}
+    options = {"ensembles": "linear,nn1,nn2,nn3", "scored": False, **options}
     run = fit(
         labeled, Path(out, "graph"), unlabeled, overwrite=overwrite, verbose=verbose, **options
     )

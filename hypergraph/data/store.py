@@ -93,9 +93,10 @@ class Reader:
 
     def batch(self, samples: Sequence[Sample], layers: Iterable[str]) -> dict[str, Tensor]:
         """Return a (B, C, H, W) float32 tensor for each layer."""
-        return {layer: stack([self._read(s, layer) for s in samples]) for layer in layers}
+        return {layer: stack([self.read(s, layer) for s in samples]) for layer in layers}
 
-    def _read(self, sample: Sample, layer: str) -> Tensor:
+    def read(self, sample: Sample, layer: str) -> Tensor:
+        """Return one frame's (C, H, W) layer, as it is stored."""
         tensor = self.cache.pop((sample, layer), None)
         if tensor is None:
             tensor = self._load(sample, layer)

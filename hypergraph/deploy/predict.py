@@ -69,7 +69,8 @@ def predict(
     --------
     >>> import hypergraph
     >>> hypergraph.write_rooms("rooms", {"labeled": 4, "unlabeled": 2, "test": 2})
-    >>> run = hypergraph.fit("rooms/labeled", "small_run", edges="rgb-sseg", steps=2, width=2)
+    >>> quick = dict(edges="rgb-sseg", network="unet", steps=2, width=2)
+    >>> run = hypergraph.fit("rooms/labeled", "small_run", **quick)
     >>> hypergraph.predict(run, "rooms/unlabeled", "predicted_rooms")
     2
     """

@@ -1,17 +1,24 @@
 """Quantising an exported model to 8 bits, and measuring what that changes."""
 
+import copy
 import tempfile
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import onnx
 
 from hypergraph.data.frames import Frames
+from hypergraph.deploy.tracing import BLOCKS, quiet
+from hypergraph.networks.encoder import Encoder
 from hypergraph.nodes.kinds import Array, Classes, Kind, Scalar
+from hypergraph.training.review import in_words
+from mimseg.features.pretrained import onnx_graph
 from mimseg.runtime.extras import require
 from mimseg.runtime.files import PathLike
 from mimseg.runtime.networks import onnx_runtime
@@ -20,32 +27,47 @@ CALIBRATION_FRAMES = 32
 
 
 def calibration_images(path: PathLike) -> list[Array]:
-    """Return evenly spaced frames of a folder or video, each as a (1, H, W, 3) batch."""
+    """Return evenly spaced frames of a folder or video."""
     frames = Frames(path)
     frames.names = frames.names[:: max(len(frames) // CALIBRATION_FRAMES, 1)]
-    return [frame.image[None] for frame in islice(frames, CALIBRATION_FRAMES)]
+    return [frame.image for frame in islice(frames, CALIBRATION_FRAMES)]
 
 
-def quantise(model: Any, images: Sequence[Array], transformer: bool) -> Any:
-    """Return an 8-bit copy of an ONNX model. Its resizing and decoding stay in float32."""
-    tools, onnx = require("onnxruntime.quantization", "onnx"), require("onnx", "onnx")
-    with tempfile.TemporaryDirectory() as folder:
+def with_blocks(model: Any, encoder: Encoder, int8: bool) -> Any:
+    """Return a copy of a model, with ONNX Runtime's operators in the place of an encoder's blocks.
+
+    They need no calibration, and the rest of the model stays in float32.
+    """
+    nodes = list(model.graph.node)
+    (place,) = (number for number, node in enumerate(nodes) if node.op_type == BLOCKS)
+    graph, (n_tokens,) = onnx_graph.Graph(int8, float(encoder.epsilon)), nodes[place].attribute
+    stream = nodes[place].input[0]
+    onnx_graph.transform(graph, stream, encoder.layers(), int(encoder.heads), n_tokens.i)
+    graph.nodes[-1].output[:] = nodes[place].output
+    model = copy.deepcopy(model)
+    del model.graph.node[:]
+    model.graph.node.extend([*nodes[:place], *graph.nodes, *nodes[place + 1 :]])
+    model.graph.initializer.extend(graph.constants)
+    (opset,) = (each for each in model.opset_import if each.domain == nodes[place].domain)
+    opset.domain = onnx_graph.RUNTIME
+    return model
+
+
+def calibrated(model: Any, images: Sequence[Array]) -> Any:
+    """Return an 8-bit copy of a convolutional model. Its resizing and decoding stay in float32."""
+    tools = require("onnxruntime.quantization", "onnx")
+    feeds = ({"image": image[None]} for image in images)
+    with tempfile.TemporaryDirectory() as folder, quiet():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
-        if transformer:  # its activations have outliers, so their range is found on each call
-            tools.quantize_dynamic(
-                source, target, op_types_to_quantize=["MatMul"], per_channel=True
-            )
-        else:
-            feeds = ({"image": image} for image in images)
-            tools.quantize_static(
-                source,
-                target,
-                SimpleNamespace(get_next=lambda: next(feeds, None)),
-                nodes_to_quantize=_convolutional_part(model.graph.node),
-                per_channel=True,
-                activation_type=tools.QuantType.QUInt8,
-            )
+        tools.quantize_static(
+            source,
+            target,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            nodes_to_quantize=_convolutional_part(model.graph.node),
+            per_channel=True,
+            activation_type=tools.QuantType.QUInt8,
+        )
         return onnx.load(target)
 
 
@@ -59,21 +81,51 @@ def _convolutional_part(nodes: Sequence[Any]) -> list[str]:
 
 
 def compare_models(
-    original: Any, quantised: Any, images: Sequence[Array], kind: Kind
+    original: Any,
+    quantised: Any,
+    images: Sequence[Array],
+    kinds: Mapping[str, Kind],
+    truths: Sequence[Mapping[str, Array]] = (),
 ) -> dict[str, float]:
-    """Return the `speedup` of the quantised model, and its `agreement` with the original."""
-    runtime, answers, seconds = onnx_runtime(), [], []
-    for model in (original, quantised):
-        session = runtime.InferenceSession(
-            model.SerializeToString(), providers=["CPUExecutionProvider"]
-        )
-        session.run(None, {"image": images[0]})
-        start = time.perf_counter()
-        answers.append(np.concatenate([session.run(None, {"image": i})[0].ravel() for i in images]))
-        seconds.append(time.perf_counter() - start)
-    if isinstance(kind, Classes):
-        change = answers[0] != answers[1]
-    else:
+    """Return what `export` reports about a quantised model; with `truths`, both models' scores."""
+    (before, slow), (after, quick) = (_answers(model, images) for model in (original, quantised))
+    report, changes = {"speedup": slow / quick}, []
+    for number, (node, kind) in enumerate(kinds.items()):
+        old, new = (np.concatenate([each[number].ravel() for each in x]) for x in (before, after))
         span = kind.maximum - kind.minimum if isinstance(kind, Scalar) else 2
-        change = np.abs(answers[0] - answers[1]) / span
-    return {"speedup": seconds[0] / seconds[1], "agreement": 1 - float(change.mean())}
+        changes.append(np.mean(old != new if isinstance(kind, Classes) else abs(old - new) / span))
+        for precision, answers in (("float32", before), ("int8", after)) if truths else ():
+            scorer = kind.scorer()
+            for answer, truth in zip(answers, truths, strict=True):
+                scorer.add(answer[number][0], truth[node])
+            report |= {f"{precision} {node} {name}": x for name, x in scorer.result().items()}
+    return report | {"agreement": 1 - float(max(changes))}
+
+
+def summary(report: Mapping[str, float]) -> str:
+    """Put what `export` reports about 8 bits into words."""
+    if "agreement" not in report:
+        return "It was not checked, since no frame was held out. To check it, add --int8 FRAMES."
+    lines = [
+        f"8 bits against float32 here: {report['speedup']:.2f} times the speed, "
+        f"{report['agreement']:.1%} agreement"
+    ]
+    scores: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for key in (key for key in report if " " in key):
+        precision, node, name = key.split()
+        scores[node][precision][name] = report[key]
+    for node, both in scores.items():
+        texts = (f"{in_words(metrics)} in {precision}" for precision, metrics in both.items())
+        lines.append(f"  {node} on the held-out frames: {', '.join(texts)}")
+    return "\n".join(lines)
+
+
+def _answers(model: Any, images: Sequence[Array]) -> tuple[list[list[Array]], float]:
+    """Return a model's outputs for each image, and the seconds that they took."""
+    session = onnx_runtime().InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    session.run(None, {"image": images[0][None]})
+    start = time.perf_counter()
+    answers = [session.run(None, {"image": image[None]}) for image in images]
+    return answers, time.perf_counter() - start

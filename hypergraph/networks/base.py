@@ -1,12 +1,14 @@
 """`Network`: what the rest of the package needs to know about an architecture."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from mimseg.runtime.stages import Stage
+
+DEFAULT_PIXELS = 128 * 96
 
 
 class Network(Stage):
@@ -15,6 +17,14 @@ class Network(Stage):
     A subclass is a dataclass that names its `kind` and defines `build`. Its fields must be plain
     data. A run records the kind and the fields, and can be opened wherever the class has been
     imported. Change the kind when you change what `build` returns.
+
+    Attributes
+    ----------
+    step_limit : int
+        The most steps that a cycle takes by default.
+    balance : float
+        Classes weigh their frequency to the minus this power. A higher one finds rare classes
+        sooner, and draws them too large.
 
     Examples
     --------
@@ -30,6 +40,14 @@ class Network(Stage):
     >>> hypergraph.Settings(network=Filter(3)).to_json()["network"]
     {'kind': 'example.filter', 'settings': {'side': 3}}
     """
+
+    step_limit: ClassVar[int] = 2000
+    balance: ClassVar[float] = 0.5
+
+    def working_size(self, shape: tuple[float, float]) -> tuple[int, int]:
+        """Return the default width and height to work at, for frames of this height and width."""
+        scale = min((DEFAULT_PIXELS / (shape[0] * shape[1])) ** 0.5, 1)
+        return round(shape[1] * scale / 8) * 8, round(shape[0] * scale / 8) * 8
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         """Return a new torch module. The caller seeds torch, and chooses the device and precision.

@@ -1,8 +1,10 @@
 """The layers that the built-in networks are made of. Their names are keys in files of weights."""
 
 import copy
+from collections.abc import Sequence
 
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
@@ -32,6 +34,12 @@ class Head(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         """Map (B, inputs, H, W) to (B, outputs, H, W)."""
         return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def resized(layer: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tensor:
+    """Interpolate (B, C, H, W) to a height and width, unless it has them."""
+    same = tuple(layer.shape[2:]) == tuple(shape)
+    return layer if same else functional.interpolate(layer, tuple(shape), mode=mode)
 
 
 def frozen(module: nn.Module) -> nn.Module:

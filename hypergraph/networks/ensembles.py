@@ -7,7 +7,7 @@ Burceanu and Leordeanu, BMVC 2021). The learned ones are those of the hypergraph
 # Overrides are documented on the base class.
 # ruff: noqa: D102
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +22,9 @@ class Ensemble(nn.Module):
     def __init__(self, kind: Kind, paths: int) -> None:
         super().__init__()
         self.kind, self.paths = kind, paths
+
+    def prefer(self, paths: Sequence[bool]) -> None:
+        """Start from the mean of these paths alone. Baselines treat all paths alike."""
 
     def fit(self, candidates: Tensor, targets: Tensor) -> None:
         """Learn from labelled frames that the edges did not see. Baselines learn nothing."""
@@ -95,6 +98,9 @@ class Linear(Ensemble):
         self.weights = nn.Parameter(torch.full((paths, 1, 1, 1), 1 / paths))
         self.offsets = nn.Parameter(torch.zeros(kind.channels, 1, 1))
 
+    def prefer(self, paths: Sequence[bool]) -> None:
+        self.weights.data.copy_(torch.tensor(paths).view_as(self.weights) / sum(paths))
+
     def combine(self, raw: Tensor) -> Tensor:
         """Map raw candidates to a raw output."""
         return (raw * self.weights).sum(1) + self.offsets
@@ -108,6 +114,7 @@ class Linear(Ensemble):
         targets = targets[..., ::stride, ::stride].float()
         with torch.no_grad():
             start = self.kind.loss(Linear.combine(self, raw), targets).clamp(min=TINY)
+        prior = self.weights.detach().clone()
         solver = torch.optim.LBFGS(
             [self.weights, self.offsets], max_iter=40, line_search_fn="strong_wolfe"
         )
@@ -115,7 +122,7 @@ class Linear(Ensemble):
         def objective() -> Tensor:
             solver.zero_grad()
             # Offsets fitted to a few frames do not carry over, so they are held near zero.
-            spread = self.ridge * self.weights.var(correction=0) * self.paths
+            spread = self.ridge * (self.weights - prior).var(correction=0) * self.paths
             penalty = spread + self.offsets.square().mean()
             loss = self.kind.loss(Linear.combine(self, raw), targets) / start + penalty
             loss.backward()

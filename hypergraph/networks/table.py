@@ -2,21 +2,29 @@
 
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from hypergraph.networks.base import Network
+from hypergraph.networks.pretrained import Pretrained
 from hypergraph.networks.token_head import TokenHead
 from hypergraph.networks.unet import UNet
 
 #: Each built-in network by its kind. Each is made from a width.
-NETWORKS: dict[str, Callable[[int], Network]] = {"unet": UNet, "token-head": TokenHead}
+NETWORKS: dict[str, Callable[..., Network]] = {
+    "pretrained": Pretrained,
+    "unet": UNet,
+    "token-head": TokenHead,
+}
 
 
-def find_network(source: str | Network | Mapping[str, Any], width: int) -> Network:
-    """Return a network, given itself, a name in `NETWORKS`, or what `Network.to_json` returned."""
+def find_network(source: str | Path | Network | Mapping[str, Any], width: int) -> Network:
+    """Return a network, given itself, a name in `NETWORKS`, a DINOv2, or its `to_json`."""
     match source:
-        case str() if source in NETWORKS:
-            return NETWORKS[source](width)
+        case str() if source.lower() in NETWORKS:
+            return NETWORKS[source.lower()](width=width)
+        case str() | Path() if "/" in str(source) or Path(source).is_dir():
+            return Pretrained(str(source), width=width)
         case {"kind": str(kind), "settings": dict(settings)}:
             try:
                 return Network.restore(kind, settings)
@@ -32,6 +40,6 @@ def find_network(source: str | Network | Mapping[str, Any], width: int) -> Netwo
                 raise ValueError(f"A network's settings must be plain data: {error}") from None
             return source
     raise ValueError(
-        f"network must be {', '.join(NETWORKS)}, or an instance of a Network that names its kind, "
-        f"not {source!r}."
+        f"network must be {', '.join(NETWORKS)}, the name or folder of a DINOv2 model, or an "
+        f"instance of a Network that names its kind, not {source!r}."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from itertools import permutations
+from itertools import groupby, permutations
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -11,6 +11,7 @@ from hypergraph.nodes.kinds import Kind, kind_from_json
 
 COMPUTED = {"rgb": 3, "hsv": 3, "softedges": 1, "softseg": 3}
 FEATURES = "dinov2"
+TOKEN_HYPEREDGE = "ch_dinov2"
 HYPEREDGES = ("AH", "CH")
 
 
@@ -118,6 +119,13 @@ class Graph:
         cycles = [Edge("CH", "ch", everything, output) for output in outputs]
         return cls(inputs, outputs, (*edges, *aggregates, *cycles))
 
+    def with_token_hyperedges(self) -> Graph:
+        """Add hyperedges that read DINOv2's tokens, the supplied layers and every RGB edge."""
+        supplied = [name for name in self.inputs if name not in (*COMPUTED, FEATURES)]
+        inputs = (FEATURES, *supplied, *(f"rgb-{output}" for output in self.outputs))
+        added = [Edge("CH", TOKEN_HYPEREDGE, inputs, output) for output in self.outputs]
+        return Graph(self.inputs, self.outputs, (*self.edges, *added))
+
     def keep(self, wanted: Iterable[str]) -> Graph:
         """Cut the graph down to some edges, by name, label or type, and those that they read."""
         names = set()
@@ -144,12 +152,21 @@ class Graph:
         return [[edge for edge in self.edges if level[edge.name] == n] for n in range(depth)]
 
     def groups(self) -> list[list[Edge]]:
-        """Return the edges that train together: each stage's students, then its other edges."""
+        """Return the edges that train together, on the same batches.
+
+        In each stage the students go first. Edges that read stored tokens go apart from the rest,
+        since their batches cannot be cropped or mirrored.
+        """
         students = self.students()
-        groups = []
-        for stage in self.stages():
-            groups += [[e for e in stage if e in students], [e for e in stage if e not in students]]
-        return [group for group in groups if group]
+
+        def key(edge: Edge) -> tuple[bool, bool]:
+            return edge not in students, FEATURES in edge.inputs
+
+        return [
+            list(group)
+            for stage in self.stages()
+            for _, group in groupby(sorted(stage, key=key), key)
+        ]
 
     def paths(self, output: str) -> list[Edge]:
         """Return the edges that end at an output node."""
@@ -162,7 +179,7 @@ class Graph:
     def parent(self, edge: Edge) -> Edge | None:
         """Return the RGB edge whose trained weights `edge` starts from, if there is one."""
         student = self.students()[list(self.outputs).index(edge.output)]
-        inherits = student.inputs == ("rgb",) and edge != student and edge.inputs != (FEATURES,)
+        inherits = student.inputs == ("rgb",) and edge != student and FEATURES not in edge.inputs
         return student if inherits else None
 
     def channels(self, edge: Edge) -> tuple[int, int]:

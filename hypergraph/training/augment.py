@@ -8,6 +8,7 @@ from hypergraph.nodes.view import View, pixel_centres
 
 ZOOM = (0.9, 1.2)
 MIXED = 0.6  # share of frames that get a rectangle of another frame
+BOX = slice(10, 14)  # the columns of `draw_changes` with the top, left, bottom and right to paste
 COLOUR_LAYERS = ("rgb", "softseg")
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hypergraph.data.store import Reader, Sample
 from hypergraph.networks.model import Values
+from hypergraph.nodes.graph import FEATURES
 from hypergraph.nodes.kinds import Classes, Kind
 from hypergraph.training.augment import COLOUR_LAYERS, Augmentation, draw_changes
 
@@ -44,33 +45,47 @@ class Batches:
         count = max(round(self.size * max(share, LABELLED_SHARE)), 1)
         return min(count, self.size - bool(self.pseudo_labelled))
 
-    def draw(self, step: int, names: Iterable[str]) -> Values:
-        """Return some layers of one step's frames as stored, and the `CHANGES` to make to them."""
-        random = np.random.default_rng([*self.seed, step])
+    def samples(self, random: np.random.Generator) -> list[Sample]:
+        """Choose the frames of a batch."""
         counts = (
             (self.labelled, self.n_labelled),
             (self.pseudo_labelled, self.size - self.n_labelled),
         )
-        samples = [
+        return [
             pool[index]
             for pool, count in counts
             for index in random.choice(len(pool), count, replace=len(pool) < count)
         ]
+
+    def draw(self, step: int, names: Iterable[str]) -> Values:
+        """Return some layers of one step's frames as stored, and the `CHANGES` to make to them."""
+        random = np.random.default_rng([*self.seed, step])
+        samples = self.samples(random)
         changes = draw_changes(random, self.size).to(self.reader.device, non_blocking=True)
         return {**self.reader.batch(samples, names), CHANGES: changes}
 
-    def augment(self, drawn: Values) -> Values:
-        """Turn what `draw` returned into input layers and targets."""
-        change, batch = Augmentation(drawn[CHANGES]), {}
+    def crop(self, drawn: Values) -> Values:
+        """Turn what `draw` returned into the weak view: input layers and targets, cropped."""
+        view, batch = Augmentation(drawn[CHANGES]).view, dict(drawn)
         for name, layer in drawn.items():
             if name in self.outputs:
                 layer[: self.n_labelled] = self.balanced(name, layer[: self.n_labelled])
-                layer = change.view.sample(layer, smooth=False)
-                batch[name] = change.mix(self.outputs[name].zoomed(layer, change.view))
-            elif name != CHANGES:
-                layer = change.view.sample(layer, smooth=True)
-                batch[name] = change.mix(change.recolour(layer) if name in COLOUR_LAYERS else layer)
+            # Stored tokens cannot show that a view is nearer, or that left and right have changed.
+            if layer.ndim < 4 or FEATURES in drawn:
+                continue
+            batch[name] = view.sample(layer, smooth=name not in self.outputs)
+            if name in self.outputs:
+                batch[name] = self.outputs[name].zoomed(batch[name], view)
         return batch
+
+    def perturb(self, weak: Values) -> Values:
+        """Turn the weak view into the strong one: recoloured, and pasted over one another."""
+        change = Augmentation(weak[CHANGES])
+        return {
+            name: change.mix(change.recolour(layer) if name in COLOUR_LAYERS else layer)
+            for name, layer in weak.items()
+            if layer.ndim == 4
+        }
 
     def balanced(self, node: str, target: Tensor) -> Tensor:
         """Apply the class weights, if the node has any, to a batch of labels."""
@@ -80,14 +95,16 @@ class Batches:
         return target
 
 
-def class_balance(reader: Reader, outputs: Mapping[str, Kind], samples: Sequence[Sample]) -> Values:
-    """Weigh each class by the inverse root of its frequency, so that rare ones are learned too."""
+def class_balance(
+    reader: Reader, outputs: Mapping[str, Kind], samples: Sequence[Sample], power: float = 0.5
+) -> Values:
+    """Weigh each class by its frequency to the minus `power`, so that rare ones are learned too."""
     balance = {}
     for node, kind in outputs.items():
         if isinstance(kind, Classes):
             some = samples[:: len(samples) // 1000 + 1]
-            counts = sum(kind.count(reader.batch([s], [node])[node][0]) for s in some)
+            counts = sum(kind.total(reader.batch([s], [node])[node][0]) for s in some)
             shares = nn.functional.normalize(torch.as_tensor(counts), p=1, dim=0)
-            weights = (shares + 0.02 / kind.channels).rsqrt()
+            weights = (shares + 0.02 / kind.channels) ** -power
             balance[node] = weights / (weights * shares).sum().clamp(min=1)
     return balance

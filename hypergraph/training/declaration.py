@@ -7,7 +7,7 @@ import numpy as np
 
 from hypergraph.data.files import read_depth
 from hypergraph.data.frames import Frame, Frames
-from hypergraph.nodes.graph import COMPUTED, FEATURES, Graph
+from hypergraph.nodes.graph import COMPUTED, FEATURES, TOKEN_HYPEREDGE, Graph
 from hypergraph.nodes.kinds import Classes, Depth, Kind, UnitVector, kind_from_json
 from hypergraph.training.experts import Expert
 from hypergraph.training.inputs import backbone
@@ -15,8 +15,13 @@ from hypergraph.training.settings import Settings
 from mimseg.io.files import read_all
 
 
-def declare(frames: Frames, settings: Settings, expert: Expert | None = None) -> Graph:
-    """Build the graph that a folder's layers call for, cut down as `settings` asks."""
+def declare(
+    frames: Frames, settings: Settings, expert: Expert | None = None, teaches: bool = False
+) -> Graph:
+    """Build the graph that a folder's layers call for, cut down as `settings` asks.
+
+    `teaches` says whether the graph has unlabelled frames to label.
+    """
     meta, first = frames.meta, frames.first
     for name in (*meta.inputs, *meta.outputs):
         if name.lower() in (*COMPUTED, FEATURES):
@@ -38,12 +43,21 @@ def declare(frames: Frames, settings: Settings, expert: Expert | None = None) ->
             f"There are no labels for {', '.join(unknown)}, only for {', '.join(present)}."
         )
     chosen = [node for node in present if not settings.tasks or node.lower() in settings.tasks]
+    edges, tokens = settings.edges, bool(settings.features)
+    if settings.pretrained and edges:
+        tokens |= any(FEATURES in word for word in edges)
+    elif settings.pretrained:
+        # Beside a pretrained network, those that learn to see from a few frames add nothing.
+        tokens |= teaches or bool(meta.inputs)
+        edges = ("rgb", *[FEATURES] * tokens, *[TOKEN_HYPEREDGE] * bool(meta.inputs))
     graph = Graph.complete(
         {node: _kind(node, frames, first, expert) for node in chosen},
         {layer: frames.supplied(first, layer).shape[2] for layer in meta.inputs},
-        backbone(settings).architecture.n_channels if settings.features else 0,
+        backbone(settings).architecture.n_channels if tokens else 0,
     )
-    return graph.keep(settings.edges) if settings.edges else graph
+    if tokens and settings.pretrained:
+        graph = graph.with_token_hyperedges()
+    return graph.keep(edges) if edges else graph
 
 
 def _kind(node: str, frames: Frames, first: Frame, expert: Expert | None) -> Kind:

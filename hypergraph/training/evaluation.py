@@ -60,7 +60,8 @@ def evaluate(
     --------
     >>> import hypergraph
     >>> hypergraph.write_rooms("rooms", {"labeled": 4, "unlabeled": 2, "test": 2})
-    >>> run = hypergraph.fit("rooms/labeled", "small_run", edges="rgb-sseg", steps=2, width=2)
+    >>> quick = dict(edges="rgb-sseg", network="unet", steps=2, width=2)
+    >>> run = hypergraph.fit("rooms/labeled", "small_run", **quick)
     >>> list(hypergraph.evaluate(run, "rooms/test")["sseg"]["rgb-sseg"])
     ['miou', 'class_accuracy', 'pixel_accuracy']
     """

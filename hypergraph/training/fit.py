@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hypergraph.data.checks import check
 from hypergraph.data.frames import Frames
 from hypergraph.data.meta import read_meta
@@ -17,13 +19,14 @@ from hypergraph.nodes.kinds import Classes
 from hypergraph.training.cycles import Cycles
 from hypergraph.training.declaration import declare
 from hypergraph.training.experts import load_expert
+from hypergraph.training.migrations import defaults_of
 from hypergraph.training.pools import make_pools
 from hypergraph.training.request import ANSWERS, Request
 from hypergraph.training.run import Run
 from hypergraph.training.run_folder import earlier_run, locked, start_or_resume, trained_files
-from hypergraph.training.settings import Settings, default_size
+from hypergraph.training.settings import Settings
 from hypergraph.training.tags import expert_from_tags
-from hypergraph.training.transfer import reuse_edges, starting_weights
+from hypergraph.training.transfer import reuse_edges, source_run, starting_weights
 from mimseg.runtime.files import PathLike
 
 
@@ -61,7 +64,8 @@ def fit(
     tag_features : str, default "dinov2"
         The features that mimseg uses. "classical" needs no download, and is less accurate.
     start_from : path, optional
-        A run, or one of its cycle folders, whose weights the edges start from.
+        A run, or one of its cycle folders, whose weights the edges start from. Its network is the
+        default.
     reuse : path, optional
         A run on the same labelled frames. Edges that its first cycle trained just as this run
         would are copied, which saves time when comparing graphs.
@@ -72,7 +76,7 @@ def fit(
     overwrite : bool, default False
         If `out` holds a run with other data or settings, delete its weights and start again.
     verbose : bool, default False
-        Show progress bars.
+        Show progress bars, and end by printing `Run.review`.
     **options
         The fields of `Settings`, such as `size`, `steps`, `edges` and `network`.
 
@@ -90,11 +94,12 @@ def fit(
     --------
     >>> import hypergraph
     >>> hypergraph.write_rooms("rooms", {"labeled": 4, "unlabeled": 2, "test": 2})
-    >>> quick = dict(edges="rgb,hsv", tasks="sseg", steps=2, width=2)
+    >>> quick = dict(edges="rgb,hsv", tasks="sseg", network="unet", steps=2, width=2)
     >>> hypergraph.fit("rooms/labeled", "two_cycles", "rooms/unlabeled", **quick)
     <Run two_cycles: 2 of 2 cycles>
     """
-    settings, out = Settings(**options), Path(out)
+    out = Path(out)
+    Settings(**options)  # a mistake then shows before anything is read
     choose_device(device)
     if tags is not None and expert is not None:
         raise ValueError("Give tags or an expert, not both.")
@@ -103,11 +108,14 @@ def fit(
     paths = [unlabeled] if isinstance(unlabeled, str | os.PathLike) else unlabeled
     with locked(out):
         earlier = earlier_run(out, overwrite)
+        settings = Settings(**_defaults(earlier, overwrite, start_from, reuse) | options)
         # If meta.json was only reordered, keep the order that the run began with.
         meta = earlier.meta if earlier and earlier.meta == read_meta(Path(labeled)) else None
         frames = Frames(labeled, settings.stride, meta)
         sets = [Frames(path, settings.stride, frames.meta) for path in paths]
-        settings = replace(settings, size=settings.size or default_size(frames.first.image.shape))
+        settings = settings.sized_for(
+            _typical_shape(frames) if settings.pretrained else frames.first.image.shape[:2]
+        )
         if tags is not None:
             expert = expert_from_tags(
                 labeled, tags, out / "teacher", tag_features, verbose, overwrite
@@ -119,7 +127,7 @@ def fit(
         else:
             expert = load_expert(expert, classes=frames.meta.classes if callable(expert) else ())
 
-        graph = graph or declare(frames, settings, expert)
+        graph = graph or declare(frames, settings, expert, teaches=bool(sets))
         if expert is not None:
             expert.table(_classes(graph))
         elif not settings.propagate:
@@ -139,7 +147,31 @@ def fit(
             Cycles(run, pools, start, verbose).finish()
         for name in ("cache", ANSWERS):
             shutil.rmtree(out / name, ignore_errors=True)
+    if verbose and run.review:
+        print(run.review)
     return run
+
+
+def _defaults(
+    earlier: Run | None,
+    overwrite: bool,
+    start_from: PathLike | None,
+    reuse: PathLike | None,
+) -> dict[str, Any]:
+    """Return the settings that follow from the run to resume, to reuse or to start from."""
+    if earlier and not overwrite and (defaults := defaults_of(earlier.record)):
+        return defaults
+    if not (source := reuse or start_from):
+        return {}
+    other = source_run(source)[0]
+    return {"network": other.settings.network} | (defaults_of(other.record) if reuse else {})
+
+
+def _typical_shape(frames: Frames) -> tuple[float, float]:
+    """Return the geometric mean of the heights, and of the widths, of some of the frames."""
+    numbers = range(0, 1 if frames.video else len(frames), len(frames) // 32 + 1)
+    height, width = np.exp(np.log([frames.image(n).shape[:2] for n in numbers]).mean(0))
+    return height, width
 
 
 def _classes(graph: Graph) -> Classes:

@@ -6,39 +6,17 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
 
 from hypergraph.data.store import is_intact, load_tensors, save_tensors
-from hypergraph.networks.model import Model, Values
-from hypergraph.nodes.graph import Edge
+from hypergraph.networks.model import Values
 from hypergraph.training.batches import Batches
 from hypergraph.training.concurrency import Job, stepper
-from hypergraph.training.optimiser import Optimiser, schedule
+from hypergraph.training.learner import Learner
+from hypergraph.training.levelling import Levelling
+from hypergraph.training.optimiser import averaging, schedule
 
 CHECKPOINT_SECONDS = 30.0
-RATE = "share of the learning rate"  # a key in a batch, so that a recorded CUDA step can vary it
-
-
-class Learner:
-    """An edge's trainable module, with its optimiser."""
-
-    def __init__(self, model: Model, edge: Edge, module: nn.Module, rate: float) -> None:
-        self.model, self.edge, self.module = model, edge, module
-        self.optimiser = Optimiser(module, rate, model.dtype)
-
-    def step(self, batch: Values, share: Tensor) -> None:
-        """Learn from one batch, at `share` of the learning rate."""
-        target = batch[self.edge.output]
-        raw = self.model.apply(self.module, self.model.read(self.edge, batch), target.shape[2:])
-        self.model.graph.outputs[self.edge.output].loss(raw, target).backward()
-        self.optimiser.step(share)
-
-    def state(self) -> Values:
-        """Return the tensors of a checkpoint. They are live, so copying into them restores it."""
-        parts = {"network": self.module.state_dict(), "optimiser": self.optimiser.state}
-        return {
-            f"{self.edge.name}/{p}/{k}": v for p, part in parts.items() for k, v in part.items()
-        }
+RATES = "rates of this step"  # a key in a batch, so that a recorded CUDA step can vary them
 
 
 def take_steps(
@@ -47,39 +25,48 @@ def take_steps(
     steps: int,
     checkpoint: Path | None = None,
     advance: Callable[[int], None] = lambda steps: None,
-) -> None:
-    """Train edges that do not read each other, continuing from `checkpoint` if it exists.
+    levelling: Levelling | None = None,
+) -> int:
+    """Train edges that do not read each other, from `checkpoint` if it exists; return the steps.
 
     The edges share each batch, so frames are read and augmented once for all. The frozen edges that
     they read run on that same augmented batch. A second hop thus trains on predictions with
     realistic mistakes, as it will get later, and never on the truth.
     """
-    model, edges = learners[0].model, [learner.edge for learner in learners]
+    model, edges = learners[0].model, [edge for learner in learners for edge in learner.edges]
     names = [*model.stored_inputs(edges), *sorted({edge.output for edge in edges})]
     state = {name: tensor for learner in learners for name, tensor in learner.state().items()}
-    first = 0
+    state |= levelling.state if levelling else {}
+    step = 0
     saved = load_tensors(checkpoint) if checkpoint is not None and is_intact(checkpoint) else {}
     if saved.keys() > state.keys():
         for name, tensor in state.items():
             tensor.copy_(saved[name])
-        first = int(saved["step"])
-        advance(first * len(edges))
+        step = int(saved["step"])
+        advance(step * len(edges))
 
     def jobs(drawn: Values) -> list[Job]:
-        share, batch = drawn.pop(RATE), batches.augment(drawn)
+        rates = drawn.pop(RATES)
+        strong = batches.perturb(weak := batches.crop(drawn))
         for edge in edges:
             for name in edge.inputs:
-                model.value(name, batch)
-        return [partial(each.step, batch, share) for each in learners]
+                model.value(name, strong)
+        return [partial(each.step, weak, strong, batches.n_labelled, rates) for each in learners]
 
     saved_at = time.monotonic()
     with stepper(jobs, model.device, len(learners)) as learn:
-        for step in range(first, steps):
-            share = torch.full((), schedule(step, steps), device=model.device)
-            learn({**batches.draw(step, names), RATE: share})
+        while step < (levelling.end if levelling else steps):
+            share = schedule(step, steps) * (levelling.share(step) if levelling else 1)
+            rates = torch.tensor([share, averaging(step)]).to(model.device, non_blocking=True)
+            learn({**batches.draw(step, names), RATES: rates})
+            step += 1
+            if levelling:
+                levelling.check(step)
             advance(len(edges))
             if checkpoint is not None and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                save_tensors(checkpoint, {**state, "step": torch.tensor(step + 1)})
+                save_tensors(checkpoint, {**state, "step": torch.tensor(step)})
                 saved_at = time.monotonic()
-    if not torch.stack([tensor.sum() for tensor in state.values()]).isfinite().all():
+    advance((steps - step) * len(edges))
+    if not all(tensor.sum().isfinite() for tensor in state.values()):
         raise ValueError("Training diverged: lower the learning rate.")
+    return step

@@ -33,22 +33,23 @@ def in_batches[Item](items: Iterable[Item], size: tuple[int, int]) -> Iterator[l
         yield batch
 
 
-def backbone(settings: Settings, precision: str = "auto") -> Dinov2:
+def backbone(settings: Settings) -> Dinov2:
     """Return the model behind the DINOv2 node. It loads on first use."""
     from mimseg.features.pretrained.dinov2 import DEFAULT_MODEL, Dinov2
 
-    name = DEFAULT_MODEL if settings.features in ("", FEATURES) else settings.features
-    return Dinov2(name, size=settings.feature_size, precision=precision)
+    name = settings.features or (settings.network.model if settings.pretrained else FEATURES)
+    name = DEFAULT_MODEL if name == FEATURES else name
+    return Dinov2(name, size=settings.feature_size)
 
 
 class Inputs:
     """Computes the input layers of frames, as stored: bytes for pictures, float16 for the rest."""
 
-    def __init__(self, graph: Graph, settings: Settings, precision: str = "auto") -> None:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
         self.channels, self.size = graph.inputs, settings.size
         self.weights_hash: str | None = None
         if FEATURES in self.channels:
-            self.backbone = backbone(settings, precision)
+            self.backbone = backbone(settings)
             self.weights_hash = self.backbone.weights_hash
 
     def __call__(self, frames: Frames | None, batch: Sequence[Frame]) -> list[dict[str, Tensor]]:

@@ -19,6 +19,7 @@ from hypergraph.training.request import FORMAT, Request
 from mimseg.runtime.stages import digest
 
 SAME_PIXELS = 0.99  # a model's predictions may round differently from one release to the next
+METHOD_OF_FORMAT_1 = {"until_level": False, "scored": False, "consistency": 0}
 
 
 def upgraded(record: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -26,11 +27,19 @@ def upgraded(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     if record.get("format") == 1:
         settings = record["settings"]
         settings["network"] = {"kind": "unet", "settings": {"width": settings["width"]}}
+        settings |= METHOD_OF_FORMAT_1
     elif record.get("format") != FORMAT:
         raise ValueError(
             f"{folder} has format {record.get('format')}; this release reads 1 to {FORMAT}."
         )
     return record
+
+
+def defaults_of(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the defaults that a run began with, where they are not today's."""
+    if record["format"] == FORMAT:
+        return {}
+    return {"network": "unet", "steps": 1000, **METHOD_OF_FORMAT_1}
 
 
 def comparable(request: Request, record: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -5,10 +5,14 @@ matrix. ``torch.optim.Muon`` takes no convolutions, and always computes in bfloa
 on a processor that must emulate it.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.9
+WEIGHT_DECAY = 0.1
 WARM_UP = 0.05  # the share of the steps over which the learning rate rises
 FULL_RATE_STEPS = 2000  # shorter schedules have a lower peak
 
@@ -34,28 +38,43 @@ def schedule(step: int, steps: int) -> float:
     return peak * min((step + 1) / (WARM_UP * steps + 1), 1 - step / steps)
 
 
+def averaging(step: int) -> float:
+    """Return the newest weights' share of their running average, which spans at most 100 steps."""
+    return max(10 / (step + 10), 0.01)
+
+
 class Optimiser:
-    """Updates one network. Its whole state is the flat dictionary of tensors `state`."""
+    """Updates one network. Its whole state is the flat dictionary of tensors `state`.
+
+    AdamW's weights learn at half of `rate`, or at the share of it that `shares` has for their name.
+    """
 
     def __init__(
-        self, module: nn.Module, rate: float, dtype: torch.dtype, decay: float = 0.1
+        self,
+        module: nn.Module,
+        rate: float,
+        dtype: torch.dtype,
+        shares: Mapping[str, float] | None = None,
     ) -> None:
-        self.rate, self.dtype, self.decay = rate, dtype, decay
+        self.rate, self.dtype = rate, dtype
         named = {name: w for name, w in module.named_parameters() if w.requires_grad}
         self.convolutions = {
             name: w for name, w in named.items() if w.ndim == 4 and w[0, 0].numel() > 1
         }
         self.state = {n: w.new_zeros(len(w), w[0].numel()) for n, w in self.convolutions.items()}
-        rest = [weight for name, weight in named.items() if name not in self.convolutions]
+        rest = {name: weight for name, weight in named.items() if name not in self.convolutions}
+        groups = defaultdict(list)
+        for name, weight in rest.items():
+            groups[shares[name] if shares else 0.5].append(weight)
         self.adam = torch.optim.AdamW(
-            [{"params": rest}],
+            [{"params": w, "share": s} for s, w in groups.items()] or [{"params": [], "share": 0}],
             betas=(0.9, 0.99),
             weight_decay=0,
             fused=True,
-            capturable=any(w.is_cuda for w in rest),
+            capturable=any(w.is_cuda for w in rest.values()),
         )
         # Create AdamW's state now, so that a checkpoint can be copied into it.
-        for number, weight in enumerate(rest):
+        for number, weight in enumerate(rest.values()):
             moments = {key: torch.zeros_like(weight) for key in ("exp_avg", "exp_avg_sq")}
             self.adam.state[weight] = {"step": weight.new_zeros(()), **moments}
             self.state |= {f"adam.{number}.{k}": v for k, v in self.adam.state[weight].items()}
@@ -64,7 +83,7 @@ class Optimiser:
     def step(self, share: Tensor) -> None:
         """Apply and clear the gradients, at `share` of the learning rate."""
         rate = self.rate * share
-        kept = 1 - rate * self.decay
+        kept = 1 - rate * WEIGHT_DECAY
         for name, weight in self.convolutions.items():
             if weight.grad is None:
                 continue
@@ -74,6 +93,7 @@ class Optimiser:
             rows = weight.permute(0, 2, 3, 1)
             rows.mul_(kept).addcmul_(update.view(rows.shape), rate, value=-1)
             weight.grad = None
-        self.adam.param_groups[0]["lr"] = rate / 2
+        for group in self.adam.param_groups:
+            group["lr"] = rate * group["share"]
         self.adam.step()
         self.adam.zero_grad()

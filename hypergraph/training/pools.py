@@ -1,6 +1,6 @@
 """Sorting a run's frames into labelled, held-out and unlabelled pools."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,18 +25,27 @@ class Pools:
     labelled : sequence of Sample
         All frames with labels, whether drawn, propagated or from an expert.
     held_out : sequence of Sample
-        Those that the ensembles are fitted on.
+        Those that the ensembles are fitted on, and that the students are scored on.
     not_held_out : sequence of Sample
-        The rest, less any whose labels were propagated from `held_out`. The edges of a cycle that
-        fits ensembles train on these.
+        The rest, less any whose labels were propagated from `held_out`.
     unlabelled : sequence of sequence of Path
         One set for each cycle after the first.
+    videos : sequence of bool
+        Whether each of those sets is a video.
+    spare : sequence of Path
+        Where no frame is held out, unlabelled ones that nothing trains on, to score the students
+        against their teacher.
+    taught : bool
+        Whether the classes of `held_out` are an expert's.
     """
 
     labelled: Sequence[Sample]
     held_out: Sequence[Sample]
     not_held_out: Sequence[Sample]
     unlabelled: Sequence[Sequence[Path]]
+    videos: Sequence[bool]
+    spare: Sequence[Path]
+    taught: bool
 
 
 MIN_HELD_OUT, MAX_HELD_OUT = 2, 64
@@ -57,33 +66,52 @@ def make_pools(run: Run, request: Request) -> Pools:
         if not column.any():
             raise ValueError(f"No pixel of {frames.path} has a label for {node}.")
     samples = {number: sample for number, sample in samples.items() if known[number].any()}
-    held = _hold_out(run, known)
+    held = _hold_out(run, known, taught.keys())
     hidden = set(held)
     if run.settings.propagate:
         samples |= _propagate(run, frames, paths, verbose)
         if held:  # frames after the last training keyframe get votes from a held-out one
             scarce = np.flatnonzero(known[:, known.sum(0).argmin()])
             hidden = set(range(scarce[scarce < held[0]].max() + 1, len(paths)))
+    unlabelled = [
+        cache(each, folder / f"unlabeled{number}", request.inputs, {}, verbose)
+        for number, each in enumerate(request.unlabelled, 1)
+    ]
+    spare = []
+    if unlabelled and run.settings.scored and not held:
+        spare = _spread(unlabelled[-1], run.settings.held_out)
+        unlabelled[-1] = [path for path in unlabelled[-1] if path not in spare]
     return Pools(
         labelled=[samples[n] for n in sorted(samples)],
         held_out=[samples[n] for n in held],
         not_held_out=[samples[n] for n in sorted(samples) if n not in hidden],
-        unlabelled=[
-            cache(each, folder / f"unlabeled{number}", request.inputs, {}, verbose)
-            for number, each in enumerate(request.unlabelled, 1)
-        ],
+        unlabelled=unlabelled,
+        videos=[bool(each.video) for each in request.unlabelled],
+        spare=spare,
+        taught=any(n in taught for n in held),
     )
 
 
-def _hold_out(run: Run, known: np.ndarray) -> list[int]:
-    """Choose frames for the ensembles, among those that have the scarcest layer."""
-    frames = np.flatnonzero(known[:, known.sum(0).argmin()])
-    count = min(round(len(frames) * run.settings.held_out), MAX_HELD_OUT)
-    if count < MIN_HELD_OUT or len(run.graph.edges) == len(run.graph.outputs):
-        return []  # a learned ensemble then keeps its initial weights, which give the mean
-    if run.settings.propagate:
-        return frames[-count:].tolist()
-    return frames[((np.arange(count) + 0.5) * len(frames) / count).astype(int)].tolist()
+def _hold_out(run: Run, known: np.ndarray, taught: Container[int]) -> list[int]:
+    """Choose frames among those that have the scarcest layer; true labels, if there are enough."""
+    settings, frames = run.settings, np.flatnonzero(known[:, known.sum(0).argmin()]).tolist()
+    if not settings.scored and len(run.graph.edges) == len(run.graph.outputs):
+        return []
+    choices = [frames]
+    if settings.scored:
+        choices = [[n for n in frames if (n in taught) == by_expert] for by_expert in (False, True)]
+    for some in choices:
+        if held := _spread(some, settings.held_out):
+            return some[-len(held) :] if settings.propagate else held
+    return []  # a learned ensemble then keeps its initial weights
+
+
+def _spread[Item](items: Sequence[Item], share: float) -> list[Item]:
+    """Return an evenly spaced share of some items, or none if that is too few to tell anything."""
+    count = min(round(len(items) * share), MAX_HELD_OUT)
+    if count < MIN_HELD_OUT:
+        return []
+    return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
 
 
 def _propagate(run: Run, frames: Frames, paths: list[Path], verbose: bool) -> dict[int, Sample]:

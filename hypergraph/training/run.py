@@ -16,15 +16,19 @@ from hypergraph.data.meta import Meta
 from hypergraph.data.store import is_intact, load_json, stack
 from hypergraph.networks.device import choose_device
 from hypergraph.networks.model import Model, Values
-from hypergraph.nodes.graph import Edge, Graph
+from hypergraph.nodes.graph import Graph
 from hypergraph.nodes.kinds import Array, Kind
 from hypergraph.training.inputs import Inputs, in_batches
 from hypergraph.training.migrations import comparable, upgraded
 from hypergraph.training.request import Request
+from hypergraph.training.review import Review
 from hypergraph.training.settings import Settings
 from mimseg.io import as_rgb, read_image
 from mimseg.io.files import listing
 from mimseg.runtime.files import PathLike
+
+STEPS = "steps.json"  # in a cycle's folder: how many each student took, where that is not fixed
+HELD_OUT, PICTURE = "held_out", "held_out.png"
 
 
 class Run:
@@ -49,7 +53,8 @@ class Run:
     --------
     >>> import hypergraph
     >>> hypergraph.write_rooms("rooms", {"labeled": 4, "unlabeled": 2, "test": 2})
-    >>> run = hypergraph.fit("rooms/labeled", "small_run", edges="rgb-sseg", steps=2, width=2)
+    >>> quick = dict(edges="rgb-sseg", network="unet", steps=2, width=2)
+    >>> run = hypergraph.fit("rooms/labeled", "small_run", **quick)
     >>> (layers,) = hypergraph.Run("small_run").predict(["rooms/test/rgb/0.png"])
     >>> layers["sseg"].shape
     (32, 48)
@@ -86,9 +91,9 @@ class Run:
         """Return the folder of a cycle, counted from 1."""
         return self.path / f"cycle{cycle}"
 
-    def weights(self, cycle: int, edge: Edge) -> Path:
-        """Return the file of an edge's weights after a cycle."""
-        return self.folder(cycle) / "edges" / f"{edge.name}.safetensors"
+    def weights(self, cycle: int, name: str) -> Path:
+        """Return the file of an edge's weights after a cycle, or of the shared encoder's."""
+        return self.folder(cycle) / "edges" / f"{name}.safetensors"
 
     def ensemble_weights(self, cycle: int, node: str, name: str) -> Path:
         """Return the file of a fitted ensemble."""
@@ -104,6 +109,13 @@ class Run:
         """Return a cycle's counts of frames and steps, and its edges' held-out scores."""
         return load_json(self.folder(self.choose(cycle)) / "metrics.json")
 
+    @property
+    def review(self) -> Review | None:
+        """How the finished networks score on the held-out frames; ``print`` it for advice."""
+        if recorded := self.metrics().get("review"):
+            return Review(**recorded | {"picture": str(self.folder(self.cycles) / PICTURE)})
+        return None
+
     def trains_all(self, cycle: int) -> bool:
         """Whether a cycle trains every edge and ensemble. The last of several trains students."""
         return cycle == 1 or cycle < self.cycles
@@ -112,12 +124,17 @@ class Run:
         """Return the whole graph, or only its students and the edges that they read."""
         return self.graph if whole else self.graph.keep(e.name for e in self.graph.students())
 
+    def untrained(self, whole: bool, dtype: torch.dtype = torch.float32) -> Model:
+        """Return a model of the `subgraph`, without weights."""
+        graph = self.subgraph(whole)
+        return Model(graph, self.settings.networks(graph), self.device, dtype)
+
     def incomplete(self) -> list[int]:
         """Return the cycles that lack a file, and raise a ValueError if any weights are damaged."""
         cycles = []
         for cycle in range(1, self.cycles + 1):
             whole = self.trains_all(cycle)
-            files = [self.weights(cycle, edge) for edge in self.subgraph(whole).edges]
+            files = [self.weights(cycle, name) for name in self.untrained(whole).names]
             pairs = product(self.graph.outputs, self.settings.ensembles if whole else ())
             files += [self.ensemble_weights(cycle, *pair) for pair in pairs]
             if damaged := [path for path in files if path.exists() and not is_intact(path)]:
@@ -129,13 +146,13 @@ class Run:
                 cycles.append(cycle)
         return cycles
 
-    def inputs(self, graph: Graph, precision: str = "auto") -> Inputs:
+    def inputs(self, graph: Graph) -> Inputs:
         """Return what computes the input layers of some of the run's edges."""
-        inputs = Inputs(graph, self.settings, precision)
+        inputs = Inputs(graph, self.settings)
         recorded = self.record["data"].get("backbone")
         if recorded and inputs.weights_hash not in (None, recorded):
             raise ValueError(
-                f"{self.settings.features} has other weights than {self.path} was trained with."
+                f"{inputs.backbone.model} has other weights than {self.path} was trained with."
             )
         return inputs
 
@@ -160,11 +177,10 @@ class Run:
     ) -> Model:
         """Load a cycle's RGB edges or, if `whole`, all of its edges and ensembles."""
         cycle = self.choose(cycle, whole)
-        graph = self.subgraph(whole)
-        model = Model(graph, self.settings.networks(graph), self.device, dtype)
-        for edge in graph.edges:
-            model.load_edge(edge, self.weights(cycle, edge))
-        for node in graph.outputs if whole else ():
+        model = self.untrained(whole, dtype)
+        for name in model.names:
+            model.load(name, self.weights(cycle, name))
+        for node in model.graph.outputs if whole else ():
             for name in self.settings.ensembles:
                 model.ensemble(node, name, self.ensemble_weights(cycle, node, name))
         return model
@@ -226,7 +242,7 @@ class Run:
     def _values(self, model: Model, layers: Values, ensemble: bool) -> Values:
         if ensemble:
             return model.teach(layers, self.settings.ensembles[0])
-        return {edge.output: model.value(edge.name, layers) for edge in self.graph.students()}
+        return model.deployed(layers)
 
     def _decoded(self, values: Mapping[str, Tensor], number: int, image: Array) -> dict[str, Array]:
         kinds = self.graph.outputs

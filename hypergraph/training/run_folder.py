@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from hypergraph.data.store import save_json
 from hypergraph.training.request import SCRATCH, Request
-from hypergraph.training.run import Run
+from hypergraph.training.run import PICTURE, STEPS, Run
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def locked(out: Path) -> Iterator[None]:
 def _remove_leftovers(out: Path) -> None:
     """Remove temporary files, which a killed process leaves behind."""
     shutil.rmtree(out / SCRATCH, ignore_errors=True)
-    for path in [*out.glob(".mimseg-*.json"), *out.glob("cycle*/**/.mimseg-*.safetensors")]:
+    for path in [*out.glob(".mimseg-*.json"), *out.glob("cycle*/**/.mimseg-*")]:
         path.unlink()
 
 
@@ -59,7 +59,7 @@ def earlier_run(out: Path, overwrite: bool) -> Run | None:
 
 def trained_files(out: Path) -> list[Path]:
     """Return the files that training has written, with those that mark finished cycles first."""
-    patterns = "metrics.json", "*/*.safetensors", "pseudolabels/*/*.safetensors"
+    patterns = "metrics.json", STEPS, PICTURE, "*/*.safetensors", "pseudolabels/*/*.safetensors"
     return [path for pattern in patterns for path in out.glob(f"cycle*/{pattern}")]
 
 

@@ -27,7 +27,7 @@ def expert_from_tags(
     verbose: bool = False,
     overwrite: bool = False,
 ) -> Expert:
-    r"""Fit a GMIM to tagged photos, and return the masks that it infers for them as an expert.
+    r"""Fit a MIM to tagged photos, and return the masks that it infers for them as an expert.
 
     ``fit(photos, out, tags=tags)`` calls this, with ``out/teacher`` as the folder.
 
@@ -40,7 +40,7 @@ def expert_from_tags(
         Receives the masks and ``model.mimseg``. If it has those of the same photos and tags, they
         are used as they are.
     features : str, default "dinov2"
-        Those of the GMIM. "classical" needs no download, and is less accurate.
+        Those of the MIM. "classical" needs no download, and is less accurate.
     verbose : bool, default False
         Show progress bars.
     overwrite : bool, default False
@@ -76,7 +76,7 @@ def expert_from_tags(
     names = {number: by_file[name] for number, name in enumerate(data.names)}
     guard = Guard([tags], overwrite)
     guard.reserve(folder / "model.mimseg", "model")
-    model = mimseg.GMIM(features=features, random_state=0, verbose=verbose)
+    model = mimseg.MIM(features=features, random_state=0, verbose=verbose)
     kinds = {"sseg": Classes(tuple(map(str, model.fit(data.images, data.tags).classes_)))}
     output = OutputFolder(
         folder, frames, kinds, overwrite, names=[*names.values()], confidence=True
@@ -92,7 +92,7 @@ def expert_from_tags(
 def write_pseudo_labels(model: mimseg.MIM, names: Mapping[int, str], output: OutputFolder) -> None:
     """Write the masks of some training photos, by their index, and a confidence for each.
 
-    GMIM labels a wall behind a face as "face" if no other tag fits. A network would learn that
+    MIM labels a wall behind a face as "face" if no other tag fits. A network would learn that
     mistake, so pixels with little evidence for their label (low salience) get no weight.
     """
     for index, name in names.items():

@@ -29,7 +29,8 @@ def seeded():
 @pytest.fixture(scope="package")
 def tiny():
     """Settings with which a run takes a moment."""
-    return {"size": "32x24", "steps": 4, "width": 4, "batch_size": 4, "learning_rate": 0.15}
+    small = {"size": "32x24", "network": "unet", "width": 4}
+    return small | {"steps": 4, "batch_size": 4, "learning_rate": 0.15}
 
 
 @pytest.fixture(scope="package")
@@ -78,7 +79,7 @@ def small_dinov2(tmp_path_factory):
     """A DINOv2 of random weights, so that no test downloads."""
     transformers = pytest.importorskip("transformers")
     config = transformers.Dinov2Config(
-        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=56, patch_size=14
+        hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=56, patch_size=14
     )
     folder = tmp_path_factory.mktemp("dinov2")
     torch.manual_seed(0)

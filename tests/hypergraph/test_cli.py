@@ -14,12 +14,15 @@ def call(*words):
     return result.stdout
 
 
-def test_fit_predict_evaluate_and_graph(rooms, tmp_path):
+def test_fit_predict_evaluate_and_graph(rooms, small_dinov2, tmp_path):
     run, small = (
         tmp_path / "run",
         ["--size", "32X24", "--steps", 2, "--edges", "rgb, HSV", "--tasks", "sseg"],
     )
-    call("fit", rooms / "labeled", "--unlabeled", rooms / "unlabeled2", "-o", run, *small)
+    folders = [rooms / "labeled", "--unlabeled", rooms / "unlabeled2", "-o", run]
+    network = ["--network", small_dinov2, "--tuned-blocks", 1]
+    for more in ([], ["--quiet"]):
+        assert call("fit", *folders, *small, *network, *more).count("mIoU against the labels") == 1
     call("predict", run, rooms / "test", "-o", tmp_path / "out", "--cycle", 1, "--ensemble")
     assert len(list(tmp_path.glob("out/sseg/*.png"))) == 4
     assert list(json.loads(call("evaluate", run, rooms / "test", "--paths", "--json"))["sseg"]) == [

@@ -44,6 +44,21 @@ def test_replayed_steps_give_the_weights_of_steps_run_in_turn(rooms, tiny, tmp_p
     assert len(replayed) == 17 and replayed == fit("in turn")
 
 
+def test_the_pretrained_network_learns_on_cuda_and_opens_on_a_cpu(
+    rooms, tiny, small_dinov2, tmp_path
+):
+    network = hypergraph.Pretrained(small_dinov2, tuned=2, width=4)
+    options = tiny | {"network": network, "size": "70x56", "steps": 60, "until_level": True}
+    run = hypergraph.fit(
+        rooms / "labeled", tmp_path, rooms / "unlabeled1", device="cuda", feature_size=84, **options
+    )
+    there, here = (
+        hypergraph.evaluate(hypergraph.Run(run.path, d), rooms / "test")["sseg"]["rgb-sseg"]
+        for d in ("cuda", "cpu")
+    )
+    assert here["miou"] > 40 and there == pytest.approx(here, abs=1)
+
+
 def test_batched_tokens_are_those_of_a_cpu(small_dinov2):
     images = [render(n, (52, 38) if n % 3 else (30, 60))[0] for n in range(70)]
     there = Dinov2(small_dinov2, size=56)(images)

@@ -9,7 +9,6 @@ import hypergraph
 from hypergraph import Network
 from hypergraph.data.rooms import render
 from hypergraph.networks.blocks import frozen
-from hypergraph.networks.table import NETWORKS
 from hypergraph.networks.token_head import TokenHead
 from hypergraph.networks.unet import UNet
 from hypergraph.training.optimiser import Optimiser, orthogonalise, schedule
@@ -41,7 +40,7 @@ class Own(Network, kind="test.own"):
 
 
 @pytest.mark.parametrize(
-    "network", [*(make(4) for make in NETWORKS.values()), Own()], ids=lambda network: network.kind
+    "network", [UNet(4), TokenHead(4), Own()], ids=lambda network: network.kind
 )
 class TestEveryNetwork:
     @pytest.mark.parametrize("shape", [(1, 16, 16), (2, 33, 47), (1, 9, 140)])
@@ -57,7 +56,7 @@ class TestEveryNetwork:
 
     def test_it_learns_is_recorded_reopens_and_exports(self, network, rooms, tiny, tmp_path):
         options = tiny | {"steps": 80, "other_steps": 2, "edges": "rgb,hsv,ah", "tasks": "sseg"}
-        run = hypergraph.fit(rooms / "labeled", tmp_path / "run", network=network, **options)
+        run = hypergraph.fit(rooms / "labeled", tmp_path / "run", **options | {"network": network})
         record = json.loads((run.path / "run.json").read_text())["settings"]["network"]
         assert record["kind"] == network.kind and record["settings"].keys() == vars(network).keys()
         reopened = hypergraph.Run(run.path)
@@ -65,7 +64,7 @@ class TestEveryNetwork:
         assert hypergraph.evaluate(reopened, rooms / "test")["sseg"]["rgb-sseg"]["miou"] > 30
         assert hypergraph.fit(rooms / "labeled", run.path, **vars(reopened.settings)).finished
         with pytest.raises(ValueError, match="network was"):
-            hypergraph.fit(rooms / "labeled", run.path, network=UNet(3), **options)
+            hypergraph.fit(rooms / "labeled", run.path, **options | {"network": UNet(3)})
 
         pytest.importorskip("onnxscript")
         hypergraph.export(run, tmp_path / "m.onnx")
@@ -89,7 +88,7 @@ def test_networks_that_cannot_be_recorded_or_found_are_refused():
     for network, message in (
         (Unnamed(), "names its kind"),
         (Own, "instance"),
-        ("resnet", "must be unet"),
+        ("resnet", "must be pretrained, unet"),
         (Own(widths=print), "plain data"),
         ({"kind": "elsewhere.net", "settings": {}}, "import the code"),
     ):

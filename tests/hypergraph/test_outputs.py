@@ -173,7 +173,8 @@ def test_propagated_labels_train_but_do_not_score(tiny):
     named = hypergraph.fit("clip/keyframes", "named", expert="filled", **options)
     shutil.copytree("clip/all/rgb", "filled/rgb")
     beside = hypergraph.fit("filled", "beside", **options)
-    assert [run.metrics()["labelled_frames"] for run in (named, beside)] == [13, 13]
+    for run in (named, beside):
+        assert run.metrics()["labelled_frames"] + run.metrics()["held_out_frames"] == 13
     with pytest.raises(ValueError, match="unedited output"):
         hypergraph.evaluate("run", "filled")
 

@@ -14,7 +14,7 @@ import mimseg
 from hypergraph.data import store
 from hypergraph.data.files import read_array
 from hypergraph.data.rooms import CLASSES, render
-from hypergraph.training import cycles, gradient_steps
+from hypergraph.training import cycles, gradient_steps, pseudo_labels
 
 from .helpers import weights, write_picture
 
@@ -33,11 +33,7 @@ def test_edges_learn_all_three_tasks(trained, rooms):
 def test_cycles_add_frames_and_the_last_trains_only_rgb_edges(run):
     metrics = [run.metrics(cycle) for cycle in (1, 2, 3)]
     assert [m["pseudolabelled_frames"] for m in metrics] == [0, 5, 8]
-    assert [(m["labelled_frames"], m["held_out_frames"]) for m in metrics] == [
-        (12, 2),
-        (12, 2),
-        (14, 0),
-    ]
+    assert [(m["labelled_frames"], m["held_out_frames"]) for m in metrics] == [(12, 2)] * 3
     assert [len(m["steps"]) for m in metrics] == [24, 24, 3]
     assert max(steps for m in metrics for steps in m["steps"].values()) == run.settings.steps
     with pytest.raises(ValueError, match="cycle 2 has the rest"):
@@ -70,7 +66,7 @@ def test_a_run_interrupted_again_and_again_ends_with_the_same_weights(
             raise KeyboardInterrupt
 
     monkeypatch.setattr(gradient_steps, "CHECKPOINT_SECONDS", 0)
-    for module in (gradient_steps, cycles):
+    for module in (gradient_steps, cycles, pseudo_labels):
         monkeypatch.setattr(module, "save_tensors", save_then_stop)
     for _ in range(20):
         try:

@@ -8,12 +8,13 @@ import hypergraph
 from hypergraph import Classes, Frames
 from hypergraph.data.files import read_array
 from hypergraph.data.frames import Frame
-from hypergraph.data.rooms import CLASSES
+from hypergraph.data.rooms import CLASSES, render
 from hypergraph.data.videos import probe, read_video, write_video
 from hypergraph.training.pools import make_pools
 from hypergraph.training.request import Request
 from hypergraph.video import propagation
 from hypergraph.video.consistency import Tracks
+from hypergraph.video.neighbours import with_neighbours
 from hypergraph.video.propagation import fill_gap, propagate_frames
 from mimseg.io import read_mask
 from mimseg.metrics import evaluate
@@ -110,7 +111,9 @@ def test_fit_propagates_in_a_video_and_evaluate_adds_consistency(filmed, tiny, t
     run = hypergraph.fit(
         filmed, tmp_path, filmed / "rgb.mp4", propagate=True, edges="rgb,hsv", **tiny
     )
-    assert run.metrics(1)["labelled_frames"] == run.metrics(2)["pseudolabelled_frames"] == 13
+    assert run.metrics(1)["labelled_frames"] == 13
+    assert run.metrics(2)["pseudolabelled_frames"] + run.review.frames == 13
+    assert len(list(run.path.glob("cycle2/pseudolabels/*/*.sseg.*"))) == 11  # with neighbours
     assert {"miou", "consistency"} <= set(hypergraph.evaluate(run, filmed)["sseg"]["rgb-sseg"])
 
 
@@ -160,3 +163,19 @@ def test_propagation_on_camvid(real_data, tmp_path):
     filled = list(propagate_frames(Frames(tmp_path), Classes(tuple(source.meta.classes))))[1:-1]
     truth = [read_mask(source.files["sseg"][frame.name]) for frame, _, _ in filled]
     assert evaluate([labels for _, labels, _ in filled], truth, source.meta.classes).mean_iou > 0.8
+
+
+def test_neighbours_outvote_a_frames_mistakes_but_not_across_a_cut():
+    kind, size = hypergraph.Classes(CLASSES), (96, 72)
+    images, truths, _ = zip(*(render(3, size, shift=0.08 * n) for n in range(3)), strict=True)
+    wrong = truths[1].copy()
+    wrong[20:50, 30:70] = (wrong[20:50, 30:70] + 1) % len(CLASSES)
+
+    def middle(images, masks):
+        targets = [kind.target(mask, size) for mask in masks]
+        return kind.unpack(list(with_neighbours(kind, zip(images, targets, strict=True)))[1])
+
+    assert (wrong == truths[1]).mean() < 0.85
+    assert (middle(images, [truths[0], wrong, truths[2]]) == truths[1]).mean() > 0.95
+    cut = [255 - images[0], images[1], 255 - images[2]]
+    assert (middle(cut, [wrong, truths[1], wrong]) == truths[1]).mean() > 0.98

@@ -13,7 +13,7 @@ from torch import Tensor
 from hypergraph.nodes.scores import Scorer
 from hypergraph.nodes.view import View
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 TINY = 1e-6
 
 
@@ -102,6 +102,14 @@ class Kind(ABC):
         weight = self.weight(target)
         error = (self.activate(raw) - target[:, :-1]).abs() * weight
         return error.sum() / weight.sum().clamp(min=1)
+
+    def error(self, value: Tensor, target: Tensor) -> Tensor:
+        """Return each frame's (B,) sum of weighted errors."""
+        return ((value - target[:, :-1]).abs() * self.weight(target)).sum((1, 2, 3))
+
+    def total(self, target: Tensor) -> Tensor:
+        """Return the (C,) weighted sum of the values in one (T, H, W) target."""
+        return (target[:-1] * target[-1:]).sum((1, 2))
 
     def pseudo_label(self, value: Tensor) -> Tensor:
         """Turn a teacher's value into a target."""

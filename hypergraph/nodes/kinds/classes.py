@@ -105,12 +105,15 @@ class Classes(Kind):
         likelihood = raw.log_softmax(1).gather(1, classes.long()) * shares
         return -likelihood.sum() / shares.sum().clamp(min=1)
 
+    def error(self, value: Tensor, target: Tensor) -> Tensor:
+        classes, shares = target.chunk(2, 1)
+        return (shares * (classes != value.max(1, keepdim=True).indices)).sum((1, 2, 3))
+
     def pseudo_label(self, value: Tensor) -> Tensor:
         # Squaring sharpens the probabilities; the greatest one is the pixel's weight.
         return self.pack(value.square(), value.amax(1, keepdim=True))
 
-    def count(self, target: Tensor) -> Tensor:
-        """Return the weight that one (T, H, W) target gives each class."""
+    def total(self, target: Tensor) -> Tensor:
         # Sums of stored shares are exact in float64, in whatever order a GPU adds them.
         classes, shares = target.double().chunk(2)
         return torch.bincount(classes.long().flatten(), shares.flatten(), self.channels).float()
