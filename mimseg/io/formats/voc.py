@@ -54,7 +54,7 @@ def read_objects(path: Path) -> np.ndarray:
     values = read_values(path)
     numbers = values if values.ndim == 2 else pack_colours(values)
     void = 255 if values.ndim == 2 else pack_colours(VOC_PALETTE[255])
-    _, inverse = np.unique(np.append(0, np.where(numbers == void, 0, numbers)), return_inverse=True)
+    _, inverse = np.unique(np.insert(numbers * (numbers != void), 0, 0), return_inverse=True)
     return inverse[1:].reshape(numbers.shape).astype(np.int32)
 
 
