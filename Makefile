@@ -13,7 +13,7 @@ test: $(VENV)/.complete
 
 lint: $(VENV)/.complete
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check mimseg hypergraph benchmarks tests setup.py
+	$(BIN)/ruff format --check mimseg hypergraph benchmarks docs/examples tests setup.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
@@ -25,8 +25,9 @@ $(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
+# uv builds the kernels while it fetches torch, and unpacks far sooner than pip.
 $(VENV)/.complete: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install 'pip>=25.1'
-	$(BIN)/python -m pip install --editable '.[all]' --group test --group lint
-	$(BIN)/python -m pip install --no-deps --group other-tools
+	$(BIN)/python -m pip install uv
+	$(BIN)/uv pip install --python $(VENV) --editable '.[all]' --group test --group lint
+	$(BIN)/uv pip install --python $(VENV) --no-deps --group other-tools
 	touch $(VENV)/.built $@

@@ -83,7 +83,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
     refine : bool, "sam", path or Refiner, default True
         Whether to move outlines onto the photo's edges, pixel by pixel. "sam" then redraws them
         with Segment Anything 2, which is more accurate and needs the extra of that name. It takes
-        about a second of one core per photo, and runs when a photo's mask is first read. It may
+        a few seconds of one core per photo, and runs when a photo's mask is first read. It may
         also be the name or folder of a SAM 2 model, or a `mimseg.results.Sam` with other settings.
     max_side : int, default 384
         Larger photos are worked on at this size, and masks come back at full size. Raise it for
@@ -291,7 +291,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
     ) -> Self:
         """Add photos, and any new classes in them, to a fitted or loaded model.
 
-        The old photos are not needed, and about ten new ones teach a class. The arguments are those
+        The old photos are not needed, and ten new ones start a class. The arguments are those
         of `fit`, and tags should name the old classes that a photo has, too. The old classes keep
         their numbers, and the model keeps its settings. `masks_`, `tags_` and `looks` are then of
         the new photos. If it fails or is interrupted, the model is left as it was.
