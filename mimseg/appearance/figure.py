@@ -135,6 +135,9 @@ class FigureTerm(Term, kind="figure_term"):
         linear = replace(linear, parameters=parameters.astype(np.float32))
         scores = linear.at(corpus.descriptors[:, : len(linear.mean)], constraints.allowed, n_jobs)
         peaks = _typical_peaks(candidates, scores)
+        # A class with neither a region nor a peak, as when its masks are smaller than a superpixel,
+        # has a contrast of mere noise. Measured against the least peak, it would win everywhere.
+        linear.parameters[(sizes == 0) & (peaks < _LEAST_PEAK)] = 0
         return replace(self, background=background, linear=linear, typical_peaks=peaks, sizes=sizes)
 
     def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:

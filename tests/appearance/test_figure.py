@@ -74,6 +74,16 @@ def test_masks_teach_it_what_lies_outside_an_object(scenes):
     assert object_iou(model.predict(photos[40:]), photos[40:]) > 0.85
 
 
+def test_a_class_whose_only_mask_is_a_speck_does_not_take_over(scenes):
+    photos, tags = scenes
+    masks = np.where(photos[..., 0] == 200, np.arange(48)[:, None, None] % 4, 4)
+    masks[0, 3, 3] = 5
+    model = MIM(tokens, **QUICK)
+    model.fit(photos[:40], tags[:40], masks=masks[:40], classes=[*NAMES, "background", "speck"])
+    assert not model.predictor_.unary.terms["figure"].linear.parameters[5].any()
+    assert object_iou(model.predict(photos[40:]), photos[40:]) > 0.85
+
+
 def test_costs_match_a_naive_twin(tiny):
     corpus, rng = tiny.corpus, np.random.default_rng(0)
     given = Supervision.read(np.tile([48, 64], (12, 1)), tiny.data.tags).with_background()
