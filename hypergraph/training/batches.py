@@ -45,23 +45,23 @@ class Batches:
         count = max(round(self.size * max(share, LABELLED_SHARE)), 1)
         return min(count, self.size - bool(self.pseudo_labelled))
 
-    def samples(self, random: np.random.Generator) -> list[Sample]:
-        """Choose the frames of a batch."""
+    def choose(self, step: int) -> tuple[list[Sample], Tensor]:
+        """Return one step's frames, and the changes to make to them."""
+        random = np.random.default_rng([*self.seed, step])
         counts = (
             (self.labelled, self.n_labelled),
             (self.pseudo_labelled, self.size - self.n_labelled),
         )
-        return [
+        samples = [
             pool[index]
             for pool, count in counts
             for index in random.choice(len(pool), count, replace=len(pool) < count)
         ]
+        return samples, draw_changes(random, self.size).to(self.reader.device, non_blocking=True)
 
     def draw(self, step: int, names: Iterable[str]) -> Values:
         """Return some layers of one step's frames as stored, and the `CHANGES` to make to them."""
-        random = np.random.default_rng([*self.seed, step])
-        samples = self.samples(random)
-        changes = draw_changes(random, self.size).to(self.reader.device, non_blocking=True)
+        samples, changes = self.choose(step)
         return {**self.reader.batch(samples, names), CHANGES: changes}
 
     def crop(self, drawn: Values) -> Values:

@@ -63,14 +63,15 @@ class StoredViews(Batches):
 
     def draw(self, step: int, names: Iterable[str]) -> Values:
         """Return what `Batches.draw` does, but for a stored view of each frame."""
-        drawn, random = super().draw(step, names), np.random.default_rng([*self.seed, step, 1])
+        (samples, fresh), random = self.choose(step), np.random.default_rng([*self.seed, step, 1])
+        drawn = self.reader.batch(samples, names)
         views = [
             (sample, int(random.integers(self._count(row < self.n_labelled))))
-            for row, sample in enumerate(self.samples(np.random.default_rng([*self.seed, step])))
+            for row, sample in enumerate(samples)
         ]
         changes = torch.cat([self._changes(*view) for view in views])
         sides = torch.tensor(2 * self.encoder.grid(drawn["rgb"].shape[2:]))
-        changes[:, BOX] = (drawn[CHANGES][:, BOX] * sides).round() / sides  # whole tokens
+        changes[:, BOX] = (fresh[:, BOX] * sides).round() / sides  # whole tokens
         stems = self.reader.batch([(self._path(*view),) for view in views], [STEM])
         return drawn | {CHANGES: changes, **stems}
 

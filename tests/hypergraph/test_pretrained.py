@@ -17,11 +17,11 @@ from hypergraph.data.videos import read_video, write_video
 from hypergraph.deploy import quantise
 from hypergraph.networks.encoder import Encoder, converted
 from hypergraph.networks.model import ENCODER
-from hypergraph.training import cycles, gradient_steps
+from hypergraph.training import cycles
 from mimseg.features import Dinov2
 from mimseg.runtime.networks import normalised
 
-from .helpers import weights
+from .helpers import interrupted, weights
 
 runtime = pytest.importorskip("onnxruntime")
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "segment_video.py"
@@ -95,24 +95,9 @@ def test_an_interrupted_run_ends_with_the_same_weights(rooms, options, tmp_path,
         sets = rooms / "unlabeled2"
         return hypergraph.fit(rooms / "labeled", tmp_path / name, sets, **options | changes)
 
-    expected, writes = weights(fit("whole")), []
-
-    def save_then_stop(path, tensors):
-        store.save_tensors(path, tensors)
-        writes.append(path)
-        if len(writes) % 4 == 0:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(gradient_steps, "CHECKPOINT_SECONDS", 0)
-    for module in (gradient_steps, cycles):
-        monkeypatch.setattr(module, "save_tensors", save_then_stop)
-    for _ in range(20):
-        try:
-            resumed = fit("broken")
-            break
-        except KeyboardInterrupt:
-            continue
-    assert len(writes) > 16 and weights(resumed) == expected
+    expected = weights(fit("whole"))
+    resumed, writes = interrupted(lambda: fit("broken"), 4, monkeypatch)
+    assert writes > 16 and weights(resumed) == expected
 
 
 def test_other_edges_join_and_count_only_if_held_out_frames_say_so(rooms, options, tmp_path):

@@ -14,9 +14,9 @@ import mimseg
 from hypergraph.data import store
 from hypergraph.data.files import read_array
 from hypergraph.data.rooms import CLASSES, render
-from hypergraph.training import cycles, gradient_steps, pseudo_labels
+from hypergraph.training import cycles, gradient_steps
 
-from .helpers import weights, write_picture
+from .helpers import interrupted, weights, write_picture
 
 
 def test_edges_learn_all_three_tasks(trained, rooms):
@@ -57,24 +57,9 @@ def test_a_run_interrupted_again_and_again_ends_with_the_same_weights(
         options = tiny | {"edges": "rgb,dh_sseg", "tasks": "sseg,depth"}
         return hypergraph.fit(rooms / "labeled", out, [rooms / "unlabeled2"] * 2, **options)
 
-    expected, writes = weights(fit(tmp_path / "whole")), []
-
-    def save_then_stop(path, tensors):
-        store.save_tensors(path, tensors)
-        writes.append(path)
-        if len(writes) % 7 == 0:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(gradient_steps, "CHECKPOINT_SECONDS", 0)
-    for module in (gradient_steps, cycles, pseudo_labels):
-        monkeypatch.setattr(module, "save_tensors", save_then_stop)
-    for _ in range(20):
-        try:
-            resumed = fit(tmp_path / "broken")
-            break
-        except KeyboardInterrupt:
-            continue
-    assert len(writes) > 35 and weights(resumed) == expected
+    expected = weights(fit(tmp_path / "whole"))
+    resumed, writes = interrupted(lambda: fit(tmp_path / "broken"), 7, monkeypatch)
+    assert writes > 35 and weights(resumed) == expected
 
 
 def test_a_killed_process_resumes_to_the_same_weights(rooms, tiny, tmp_path):

@@ -41,6 +41,11 @@ class Block(NamedTuple):
     widen: Linear
     narrow: Linear
 
+    @property
+    def gated(self) -> bool:
+        """Whether the activation is SwiGLU, which takes a gate beside each value, and not GELU."""
+        return len(self.widen.bias) > len(self.narrow.weight)
+
 
 class Weights:
     """A checkpoint's layers, rewritten to read from and add to a centred, rotated stream."""

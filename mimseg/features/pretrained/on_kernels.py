@@ -1,6 +1,6 @@
 """DINOv2 in 8-bit integers on our own kernels, for x86-64 with AVX2 or better."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,12 @@ class PackedBlocks:
         self.arrays, self.n_heads = arrays, n_heads
 
     @classmethod
-    def pack(cls, blocks: Iterable[Block], n_heads: int, epsilon: float) -> PackedBlocks:
+    def pack(cls, blocks: Sequence[Block], n_heads: int, epsilon: float) -> PackedBlocks:
         """Round the layers of some blocks, and lay them out for the kernels."""
-        arrays = {"epsilon": np.array([epsilon])}
+        arrays = {"epsilon": np.array([epsilon]), "gated": np.array([blocks[0].gated])}
         for name, layers in zip(Block._fields, zip(*blocks, strict=True), strict=True):
             for part, stack in zip(_PARTS, zip(*map(_packed, layers), strict=True), strict=True):
                 arrays[f"{name} {part}"] = np.stack(stack)
-        # With SwiGLU in place of GELU, the first layer gives a gate and a value for each input.
-        arrays["gated"] = np.array([arrays["widen bias"].shape[1] > len(layers[0].weight)])
         return cls(arrays, n_heads)
 
     def __call__(self, stream: np.ndarray) -> None:
@@ -69,7 +67,7 @@ class KernelNetwork(ConvertedNetwork):
         super().__init__(model, "panels")
 
     def _converted(self, weights: Weights) -> Arrays:
-        blocks = map(weights.block, range(weights.n_blocks))
+        blocks = [weights.block(number) for number in range(weights.n_blocks)]
         arrays = PackedBlocks.pack(blocks, weights.n_heads, weights.epsilon).arrays
         arrays["prefix"] = weights.prefix()
         for name, layer in ("first", weights.patches()), ("last", weights.norm("layernorm")):

@@ -122,13 +122,13 @@ def _attention(graph: Graph, stream: str, block: Block, n_heads: int, photos: li
 
 def _feed_forward(graph: Graph, stream: str, block: Block) -> str:
     hidden, n = graph.normalised_linear(stream, block.widen), len(block.narrow.weight)
-    if gated := len(block.widen.bias) > n:
+    if block.gated:
         gate = graph.columns(hidden, 0, n)
         gate = graph.op("Mul", gate, graph.op("Sigmoid", gate))
         hidden = graph.op("Mul", gate, graph.columns(hidden, n, 2 * n))
     else:
         hidden = graph.op("Gelu", hidden, domain=RUNTIME)
-    return graph.scaled_linear(hidden, block.narrow, after_gelu=not gated)
+    return graph.scaled_linear(hidden, block.narrow, after_gelu=not block.gated)
 
 
 def _ints(*values: int) -> np.ndarray:
