@@ -51,7 +51,8 @@ def training_speed(
             write_rooms(Path(folder), {"labeled": 8}, settings.size)
         frames = Frames(data or Path(folder, "labeled"))
         graph = declare(frames, settings)
-        paths = cache(frames, Path(folder, "cache"), Inputs(graph, settings), graph.outputs)
+        inputs = Inputs(graph, settings, where)
+        paths = cache(frames, Path(folder, "cache"), inputs, graph.outputs)
         batches = Batches(Reader(where), graph.outputs, [(path,) for path in paths])
         model = Model(graph, settings.networks(graph), where, training_dtype(where))
         seconds = {"ours": 0.0, "plain": 0.0}

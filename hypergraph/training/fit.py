@@ -100,7 +100,7 @@ def fit(
     """
     out = Path(out)
     Settings(**options)  # a mistake then shows before anything is read
-    choose_device(device)
+    where = choose_device(device)
     if tags is not None and expert is not None:
         raise ValueError("Give tags or an expert, not both.")
     if overwrite and reuse and Path(reuse).resolve() == out.resolve():
@@ -136,7 +136,7 @@ def fit(
             for each in (frames, *sets):
                 check(each, graph, with_labels=each is frames)
         start = starting_weights(start_from, graph, settings) if start_from else {}
-        request = Request(settings, graph, frames, sets, expert, start, out, verbose)
+        request = Request(settings, graph, frames, sets, expert, start, out, where, verbose)
         start_or_resume(out, earlier, request, overwrite)
 
         run = Run(out, device)

@@ -23,33 +23,35 @@ if TYPE_CHECKING:
     from mimseg.features import Dinov2
 
 
-BATCH_PIXELS = 60_000
+BATCH_PIXELS = {"cpu": 60_000, "cuda": 2_000_000}  # to stay in the cache, and to fill the device
 
 
-def in_batches[Item](items: Iterable[Item], size: tuple[int, int]) -> Iterator[list[Item]]:
+def in_batches[Item](
+    items: Iterable[Item], size: tuple[int, int], device: torch.device
+) -> Iterator[list[Item]]:
     """Group frames for inference: several small ones, or one large one."""
-    items = iter(items)
-    while batch := list(islice(items, min(BATCH_PIXELS // math.prod(size) + 1, 16))):
+    items, count = iter(items), min(BATCH_PIXELS[device.type] // math.prod(size) + 1, 16)
+    while batch := list(islice(items, count)):
         yield batch
 
 
-def backbone(settings: Settings) -> Dinov2:
+def backbone(settings: Settings, device: str = "auto") -> Dinov2:
     """Return the model behind the DINOv2 node. It loads on first use."""
     from mimseg.features.pretrained.dinov2 import DEFAULT_MODEL, Dinov2
 
     name = settings.features or (settings.network.model if settings.pretrained else FEATURES)
     name = DEFAULT_MODEL if name == FEATURES else name
-    return Dinov2(name, size=settings.feature_size)
+    return Dinov2(name, size=settings.feature_size, device=device)
 
 
 class Inputs:
     """Computes the input layers of frames, as stored: bytes for pictures, float16 for the rest."""
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
-        self.channels, self.size = graph.inputs, settings.size
+    def __init__(self, graph: Graph, settings: Settings, device: torch.device) -> None:
+        self.channels, self.size, self.device = graph.inputs, settings.size, device
         self.weights_hash: str | None = None
         if FEATURES in self.channels:
-            self.backbone = backbone(settings)
+            self.backbone = backbone(settings, "cpu" if device.type == "cpu" else "auto")
             self.weights_hash = self.backbone.weights_hash
 
     def __call__(self, frames: Frames | None, batch: Sequence[Frame]) -> list[dict[str, Tensor]]:
@@ -103,7 +105,7 @@ def cache(
         return paths
     with progress("reading frames", len(missing), verbose) as advance:
         todo = (frame for frame in frames if frame.number in missing)
-        for batch in in_batches(todo, inputs.size):
+        for batch in in_batches(todo, inputs.size, inputs.device):
             for frame, layers in zip(batch, inputs(frames, batch), strict=True):
                 for node, kind in outputs.items():
                     layers[node] = _target(frames, frame, node, kind, inputs.size).half()

@@ -22,7 +22,7 @@ def write_pseudo_labels(
     """Store targets for some cached frames in a cycle's folder, unless they are there."""
     folder = run.folder(cycle) / "pseudolabels"
     samples: list[Sample] = [(path, folder / path.parent.name / path.name) for path in frames]
-    batches = in_batches(samples, run.settings.size)
+    batches = in_batches(samples, run.settings.size, run.device)
     todo = [batch for batch in batches if not all(is_intact(path) for _, path in batch)]
     if not todo:
         return samples

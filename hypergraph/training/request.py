@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+import torch
+
 from hypergraph.data.frames import Frames
 from hypergraph.data.store import checksum, load_tensors
 from hypergraph.nodes.graph import Graph
@@ -37,6 +39,7 @@ class Request:
         The file of weights that an edge starts from, by the edge's name.
     out : Path
         The folder of the run.
+    device : torch.device
     verbose : bool
     """
 
@@ -47,12 +50,13 @@ class Request:
     expert: Expert | None
     start: dict[str, Path]
     out: Path
+    device: torch.device
     verbose: bool = False
 
     @cached_property
     def inputs(self) -> Inputs:
         """What computes the input layers of the frames."""
-        return Inputs(self.graph, self.settings)
+        return Inputs(self.graph, self.settings, self.device)
 
     @cached_property
     def taught(self) -> dict[int, Path]:

@@ -148,7 +148,7 @@ class Run:
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return what computes the input layers of some of the run's edges."""
-        inputs = Inputs(graph, self.settings)
+        inputs = Inputs(graph, self.settings, self.device)
         recorded = self.record["data"].get("backbone")
         if recorded and inputs.weights_hash not in (None, recorded):
             raise ValueError(
@@ -188,7 +188,7 @@ class Run:
     def batches(self, model: Model, frames: Frames) -> Iterator[tuple[list[Frame], Values]]:
         """Stream frames with the input layers that `model` needs."""
         inputs = self.inputs(model.graph)
-        for batch in in_batches(frames, self.settings.size):
+        for batch in in_batches(frames, self.settings.size, self.device):
             yield batch, self._stacked(inputs(frames, batch))
 
     def stream(
@@ -229,7 +229,7 @@ class Run:
             model = self.model(*key)
             self._loaded = {key: (model, self.inputs(model.graph))}
         (model, inputs), results = self._loaded[key], []
-        for batch in in_batches(images, self.settings.size):
+        for batch in in_batches(images, self.settings.size, self.device):
             pixels = [read_image(i) if isinstance(i, str | Path) else as_rgb(i) for i in batch]
             layers = self._stacked(inputs(None, [Frame(0, "", image) for image in pixels]))
             values = self._values(model, layers, ensemble)

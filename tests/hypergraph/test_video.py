@@ -125,7 +125,7 @@ def test_held_out_keyframes_do_not_leak_through_propagation(clip, tiny, tmp_path
         folder, tmp_path / "run", propagate=True, edges="rgb,hsv", held_out=0.3, **tiny
     )
     pools = make_pools(
-        run, Request(run.settings, run.graph, Frames(folder), [], None, {}, run.path)
+        run, Request(run.settings, run.graph, Frames(folder), [], None, {}, run.path, run.device)
     )
     assert [int(sample[0].stem) for sample in pools.held_out] == [10, 12]
     assert [int(sample[0].stem) for sample in pools.not_held_out] == list(range(9))
