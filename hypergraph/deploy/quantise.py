@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 from hypergraph.data.frames import Frames
-from hypergraph.deploy.tracing import BLOCKS, quiet
+from hypergraph.deploy.tracing import BLOCK, quiet
 from hypergraph.networks.encoder import Encoder
 from hypergraph.nodes.kinds import Array, Classes, Kind, Scalar
 from hypergraph.training.review import in_words
@@ -38,17 +38,19 @@ def with_blocks(model: Any, encoder: Encoder, int8: bool) -> Any:
 
     They need no calibration, and the rest of the model stays in float32.
     """
-    nodes = list(model.graph.node)
-    (place,) = (number for number, node in enumerate(nodes) if node.op_type == BLOCKS)
-    graph, (n_tokens,) = onnx_graph.Graph(int8, float(encoder.epsilon)), nodes[place].attribute
-    stream = nodes[place].input[0]
-    onnx_graph.transform(graph, stream, encoder.layers(), int(encoder.heads), n_tokens.i)
-    graph.nodes[-1].output[:] = nodes[place].output
+    graph, blocks = onnx_graph.Graph(int8, float(encoder.epsilon)), iter(encoder.layers())
+    for node in model.graph.node:
+        if node.op_type == BLOCK:
+            (stream,), (n_tokens,), domain = node.input, node.attribute, node.domain
+            onnx_graph.transform(graph, stream, [next(blocks)], int(encoder.heads), n_tokens.i)
+            graph.nodes[-1].output[:] = node.output
+        else:
+            graph.nodes.append(node)
     model = copy.deepcopy(model)
     del model.graph.node[:]
-    model.graph.node.extend([*nodes[:place], *graph.nodes, *nodes[place + 1 :]])
+    model.graph.node.extend(graph.nodes)
     model.graph.initializer.extend(graph.constants)
-    (opset,) = (each for each in model.opset_import if each.domain == nodes[place].domain)
+    (opset,) = (each for each in model.opset_import if each.domain == domain)
     opset.domain = onnx_graph.RUNTIME
     return model
 

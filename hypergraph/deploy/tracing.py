@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hypergraph.networks.blocks import resized
-from hypergraph.networks.encoder import Encoder
+from hypergraph.networks.encoder import LEVELS, Encoder
 from hypergraph.nodes.kinds import Classes, Kind, Scalar
 
-BLOCKS = "EncoderBlocks"  # the operator that stands for them, until `quantise` replaces it
+BLOCK = "EncoderBlock"  # the operator that stands for one, until `quantise` replaces it
 MARGIN = 3.0  # a class whose logit is everywhere this far below the best cannot win after resizing
 
 
@@ -76,7 +76,8 @@ class Deployed(nn.Module):
         planes = rows.reshape(-1, self.seen[0], width, 3).permute(0, 3, 1, 2)
         inputs = [(planes @ _area_weights(width, self.seen[1]).T + 0.501).floor() / 255]
         if self.encoder:
-            inputs = [*inputs[: self.guided], self.encoder(*inputs)]
+            tokens = self.encoder(*inputs)
+            inputs = [*inputs, tokens] if self.guided else [tokens.chunk(len(LEVELS), 1)[-1]]
         layers, probabilities = [], []
         for (node, kind), network in zip(self.kinds.items(), self.networks, strict=True):
             raw, classes = network(*inputs), None
@@ -95,10 +96,10 @@ class Deployed(nn.Module):
         return layers + probabilities
 
     def to_onnx(self, without_blocks: bool = False) -> Any:
-        """Return the ONNX model; if `without_blocks`, one operator stands for the encoder's."""
+        """Return the ONNX model; if `without_blocks`, one operator stands for each block."""
         module = copy.deepcopy(self)
         if without_blocks and module.encoder:
-            module.encoder.blocks = nn.ModuleList([_Placeholder()])
+            module.encoder.blocks = nn.ModuleList(_Placeholder() for _ in module.encoder.blocks)
         with quiet():
             program: Any = torch.onnx.export(
                 module,
@@ -131,7 +132,7 @@ class _Placeholder(nn.Module):
     def forward(self, stream: Tensor) -> Tensor:
         rows = stream.flatten(0, 1)
         rows = torch.onnx.ops.symbolic(
-            f"hypergraph::{BLOCKS}",
+            f"hypergraph::{BLOCK}",
             [rows],
             {"n_tokens": stream.shape[1]},
             dtype=rows.dtype,

@@ -1,5 +1,6 @@
 """DINOv2 as a torch module that can be fine-tuned, and stored without its original files."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -14,10 +15,14 @@ from mimseg.features.pretrained import Block, Linear, PackedBlocks, Weights
 from mimseg.runtime.threads import thread_map
 
 RATE, RATE_DECAY = 0.07, 0.85
+LEVELS = (0.5, 0.75, 1)  # the depths that tokens are read at, as shares of the blocks
 
 
 class Encoder(nn.Module):
     """Maps RGB in [0, 1], (B, 3, H, W), to a token for each patch, (B, channels, h, w).
+
+    A token joins the outputs of three blocks, its levels. The last knows best what a thing is, and
+    the earlier ones its texture and slant.
 
     The layers are those of mimseg's `Weights`: plain linear ones, which lose little in 8 bits.
 
@@ -42,7 +47,7 @@ class Encoder(nn.Module):
         count = sum(name.endswith(".qkv.weight") for name in state)
         self.blocks = nn.ModuleList(_Block(state, f"blocks.{n}") for n in range(count))
         self._epsilon = float(self.epsilon)
-        self.channels = self.patches.out_features
+        self.channels = len(LEVELS) * self.patches.out_features
         self.patch = round((self.patches.in_features / 3) ** 0.5)
         self.requires_grad_(False)
         self.fixed = max(count - tuned, 0)
@@ -65,14 +70,20 @@ class Encoder(nn.Module):
 
     def forward(self, rgb: Tensor, stem: Tensor | None = None) -> Tensor:
         """Encode frames, resized to whole patches. Give their `stem` if it is known."""
-        stream = self.stem(rgb) if stem is None else stem
-        for block in self.blocks[self.fixed :]:
-            stream = block(stream)
-        patches = _normalised(stream[:, len(self.prefix) :], self._epsilon)
-        return self.norm(patches).mT.unflatten(2, self.grid(rgb.shape[2:]))
+        tokens = self.stem(rgb) if stem is None else stem
+        if self.fixed < len(self.blocks):
+            *levels, stream = tokens.split(self.patches.out_features, 2)
+            for n in range(self.fixed, len(self.blocks)):
+                stream = self.blocks[n](stream)
+                levels += self._levels(n, stream)
+            tokens = torch.cat(levels, 2)
+        return tokens[:, len(self.prefix) :].mT.unflatten(2, self.grid(rgb.shape[2:]))
 
     def stem(self, rgb: Tensor) -> Tensor:
-        """Return the (B, tokens, channels) output of the last block that does not change."""
+        """Return all that depends only on blocks that do not change, as (B, tokens, C).
+
+        The channels are the levels among those blocks, and then the input of any tuned block.
+        """
         (rows, columns), side = self.grid(rgb.shape[2:]), self.patch
         pixels = resized(rgb, (rows * side, columns * side)).unflatten(3, (columns, side))
         pixels = pixels.unflatten(2, (rows, side)).permute(0, 2, 4, 3, 5, 1)
@@ -80,12 +91,14 @@ class Encoder(nn.Module):
             patches = self.patches(pixels.reshape(-1, rows * columns, 3 * side**2) * 255)
         patches = patches + self._positions((rows, columns)).flatten(0, 1)
         stream = torch.cat([self.prefix.expand(patches.shape[0], -1, -1), patches], 1)
-        if self.fixed and stream.is_cpu and PackedBlocks.available:
-            thread_map(self._packed, stream.numpy(), torch.get_num_threads())
-            return stream
-        for block in self.blocks[: self.fixed]:
-            stream = block(stream)
-        return stream
+        levels = []
+        for n in range(self.fixed):
+            if stream.is_cpu and PackedBlocks.available:
+                thread_map(self._packed[n], stream.numpy(), torch.get_num_threads())
+            else:
+                stream = self.blocks[n](stream)
+            levels += self._levels(n, stream)
+        return torch.cat([*levels, stream] if self.fixed < len(self.blocks) else levels, 2)
 
     def layers(self) -> list[Block]:
         """Return each block's weights, as arrays that share their memory."""
@@ -109,6 +122,11 @@ class Encoder(nn.Module):
                 rates |= {f"blocks.{n}.{name}.{part}": rate for part in ("weight", "bias")}
         return rates
 
+    def _levels(self, block: int, stream: Tensor) -> list[Tensor]:
+        """Return a block's normalised output, once for each level that is read there."""
+        here = (depth for depth in LEVELS if math.ceil(depth * len(self.blocks)) == block + 1)
+        return [self.norm(_normalised(stream, self._epsilon)) for _ in here]
+
     def _positions(self, grid: tuple[int, int]) -> Tensor:
         if self.positions.shape[:2] == grid:
             return self.positions
@@ -118,8 +136,8 @@ class Encoder(nn.Module):
         return planes[0].permute(1, 2, 0)
 
     @cached_property
-    def _packed(self) -> PackedBlocks:
-        return PackedBlocks.pack(self.layers()[: self.fixed], int(self.heads), float(self.epsilon))
+    def _packed(self) -> list[PackedBlocks]:
+        return [PackedBlocks.pack([each], int(self.heads), self._epsilon) for each in self.layers()]
 
 
 class _Block(nn.Module):

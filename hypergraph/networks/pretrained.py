@@ -92,7 +92,7 @@ class _Decoder(nn.Module):
 
     def forward(self, rgb: Tensor, tokens: Tensor) -> Tensor:
         """Map (B, 3, H, W) and its (B, inputs, h, w) tokens to (B, outputs, 4 h, 4 w)."""
-        x = self.reduce(tokens / 2)
+        x = self.reduce(tokens / 3)
         x = x + self.context(x)
         guide = self.guide(4 * resized(rgb, (8 * x.shape[2], 8 * x.shape[3])) - 2)
         shape = guide.shape[2:]

@@ -59,9 +59,7 @@ class Learner:
             for name, module in modules.items()
         }
         self.averages = {
-            name: copy.deepcopy(module).eval().requires_grad_(False)
-            for name, module in modules.items()
-            if averaged or consistency
+            name: _average(module) for name, module in modules.items() if averaged or consistency
         }
         self._live = _changing(modules)
         self._averaged = {
@@ -124,6 +122,12 @@ def loss(model: Model, edge: Edge, raw: Tensor, batch: Values) -> Tensor:
     shape = [min(side, max(own, side // 4)) for side, own in sides]
     kind = model.graph.outputs[edge.output]
     return kind.loss(resized(raw, shape), resized(target, shape, "nearest-exact"))
+
+
+def _average(module: nn.Module) -> nn.Module:
+    """Return a module to hold the average of another's weights: itself, if none of them learn."""
+    learns = any(weight.requires_grad for weight in module.parameters())
+    return copy.deepcopy(module).eval().requires_grad_(False) if learns else module
 
 
 def _changing(modules: Mapping[str, nn.Module]) -> Values:

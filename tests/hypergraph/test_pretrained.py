@@ -52,7 +52,7 @@ def test_the_encoder_gives_the_tokens_of_transformers(family, gated, tmp_path):
     transformers = pytest.importorskip("transformers")
     config = getattr(transformers, f"{family}Config")(
         hidden_size=32,
-        num_hidden_layers=2,
+        num_hidden_layers=4,
         num_attention_heads=2,
         image_size=84,
         patch_size=14,
@@ -61,9 +61,10 @@ def test_the_encoder_gives_the_tokens_of_transformers(family, gated, tmp_path):
     )
     (twin := getattr(transformers, f"{family}Model")(config).eval()).save_pretrained(tmp_path)
     image = render(0, (70, 42))[0]
-    expected = twin(torch.from_numpy(normalised(image))[None]).last_hidden_state[0, -15:]
+    streams = twin(torch.from_numpy(normalised(image))[None], output_hidden_states=True)
+    expected = torch.cat([twin.layernorm(streams.hidden_states[n])[0, -15:] for n in (2, 3, 4)], 1)
     state = converted(Dinov2(tmp_path).weights())
-    for tuned, tolerance in ((2, 1e-4), (1, 0.04), (0, 0.04)):  # frozen blocks are in 8 bits
+    for tuned, tolerance in ((4, 1e-4), (2, 0.04), (1, 0.04), (0, 0.04)):  # frozen blocks are in 8 bits
         tokens = Encoder(state, tuned)(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
         assert (tokens[0].flatten(1).T - expected).norm() < tolerance * expected.norm()
 
