@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +36,12 @@ from mimseg.runtime.stages import digest
 STANDARD = ("sseg", "depth", "normals")
 CONFIDENCE = "_confidence"
 PROPAGATED = "propagated mask"  # the kind of output that `propagate` writes
+
+
+def evenly_spaced[Item](items: Sequence[Item], most: int) -> list[Item]:
+    """Return the middle item of each of `most` equal stretches, or all if there are no more."""
+    count = min(most, len(items))
+    return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
 
 
 def scene_of(name: str) -> str:

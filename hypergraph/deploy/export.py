@@ -34,7 +34,7 @@ def export(
     int8: PathLike | None = None,
     probabilities: bool = False,
     overwrite: bool = False,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Write a network as an ONNX model that takes frames of any size.
 
     The input ``image`` is (N, H, W, 3) uint8 RGB. Each output is named after its node. The metadata
@@ -68,7 +68,7 @@ def export(
         Empty unless 8 bits were tried. Then ``bits`` says what was written. If there were frames to
         check on, ``speedup`` is that over float32 on this machine, and ``agreement`` the share of
         pixels that keep their class, or else one less the mean change over the node's range, for
-        the worst output. Held-out frames add scores such as ``"int8 sseg miou"``.
+        the worst output. Held-out frames fill ``scores[node]["int8" or "float32"][metric]``.
 
     Examples
     --------
@@ -91,7 +91,7 @@ def export(
     edges = _choose_edges(run, edge)
     deployed = _deployed(run, edges, cycle, probabilities)
     forced = bool(int8) or precision == "int8"
-    model, report = None, dict[str, float]()
+    model, report = None, dict[str, Any]()
     if forced or (precision == "auto" and deployed.encoder and deployed.guided):
         model, report = _quantised(run, deployed, calibration_images(int8) if int8 else [])
         report["bits"] = 8 if forced or report.get("agreement", 1) >= LEAST_AGREEMENT else 32
@@ -127,7 +127,7 @@ def _deployed(run: Run, edges: list[Edge], cycle: int | None, probabilities: boo
     return Deployed(networks, kinds, run.settings.size, encoder, seen, probabilities)
 
 
-def _quantised(run: Run, deployed: Deployed, given: list[Array]) -> tuple[Any, dict[str, float]]:
+def _quantised(run: Run, deployed: Deployed, given: list[Array]) -> tuple[Any, dict[str, Any]]:
     """Return the model in 8 bits, and how it compares with float32 on frames that it never saw."""
     stored = [load_tensors(path) for path in sorted(run.path.glob(f"cycle*/{HELD_OUT}/[0-9]*"))]
     images = [layers["rgb"].permute(1, 2, 0).contiguous().numpy() for layers in stored]

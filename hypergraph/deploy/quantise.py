@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hypergraph.data.frames import Frames
+from hypergraph.data.frames import Frames, evenly_spaced
 from hypergraph.deploy.tracing import BLOCK, quiet
 from hypergraph.networks.encoder import Encoder
 from hypergraph.nodes.kinds import Array, Classes, Kind, Scalar
@@ -29,8 +28,8 @@ CALIBRATION_FRAMES = 32
 def calibration_images(path: PathLike) -> list[Array]:
     """Return evenly spaced frames of a folder or video."""
     frames = Frames(path)
-    frames.names = frames.names[:: max(len(frames) // CALIBRATION_FRAMES, 1)]
-    return [frame.image for frame in islice(frames, CALIBRATION_FRAMES)]
+    frames.names = evenly_spaced(frames.names, CALIBRATION_FRAMES)
+    return [frame.image for frame in frames]
 
 
 def with_blocks(model: Any, encoder: Encoder, int8: bool) -> Any:
@@ -88,10 +87,10 @@ def compare_models(
     images: Sequence[Array],
     kinds: Mapping[str, Kind],
     truths: Sequence[Mapping[str, Array]] = (),
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Return what `export` reports about a quantised model; with `truths`, both models' scores."""
     (before, slow), (after, quick) = (_answers(model, images) for model in (original, quantised))
-    report, changes = {"speedup": slow / quick}, []
+    scores, changes = defaultdict[str, dict[str, Any]](dict), []
     for number, (node, kind) in enumerate(kinds.items()):
         old, new = (np.concatenate([each[number].ravel() for each in x]) for x in (before, after))
         span = kind.maximum - kind.minimum if isinstance(kind, Scalar) else 2
@@ -100,11 +99,11 @@ def compare_models(
             scorer = kind.scorer()
             for answer, truth in zip(answers, truths, strict=True):
                 scorer.add(answer[number][0], truth[node])
-            report |= {f"{precision} {node} {name}": x for name, x in scorer.result().items()}
-    return report | {"agreement": 1 - float(max(changes))}
+            scores[node][precision] = scorer.result()
+    return {"speedup": slow / quick, "agreement": 1 - float(max(changes)), "scores": dict(scores)}
 
 
-def summary(report: Mapping[str, float]) -> str:
+def summary(report: Mapping[str, Any]) -> str:
     """Put what `export` reports about 8 bits into words."""
     if "agreement" not in report:
         return "It was not checked, since no frame was held out. To check it, add --int8 FRAMES."
@@ -112,11 +111,7 @@ def summary(report: Mapping[str, float]) -> str:
         f"8 bits against float32 here: {report['speedup']:.2f} times the speed, "
         f"{report['agreement']:.1%} agreement"
     ]
-    scores: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for key in (key for key in report if " " in key):
-        precision, node, name = key.split()
-        scores[node][precision][name] = report[key]
-    for node, both in scores.items():
+    for node, both in report["scores"].items():
         texts = (f"{in_words(metrics)} in {precision}" for precision, metrics in both.items())
         lines.append(f"  {node} on the held-out frames: {', '.join(texts)}")
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +78,11 @@ class Cycles:
     def pseudo_labelled(self, cycle: int) -> list[Sample]:
         """Have the previous cycle's ensembles label every unlabelled set added so far."""
         run, sets = self.run, self.pools.unlabelled[: cycle - 1]
-        write = partial(write_pseudo_labels, run, cycle, reader=self.reader, verbose=self.verbose)
+        taught = iter(write_pseudo_labels(run, cycle, [*chain(*sets)], self.reader, self.verbose))
         samples = []
         for frames, video in zip(sets, self.pools.videos, strict=False):
-            samples += add_neighbours(write(frames), self.graph.outputs) if video else write(frames)
+            some = list(islice(taught, len(frames)))
+            samples += add_neighbours(some, self.graph.outputs) if video else some
         return samples
 
     def train_edges(self, cycle: int, batches: Batches) -> Model:

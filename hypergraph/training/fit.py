@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hypergraph.data.checks import check
-from hypergraph.data.frames import Frames
+from hypergraph.data.frames import Frames, evenly_spaced
 from hypergraph.data.meta import read_meta
 from hypergraph.networks.device import choose_device
 from hypergraph.nodes.graph import Graph
@@ -169,7 +169,7 @@ def _defaults(
 
 def _typical_shape(frames: Frames) -> tuple[float, float]:
     """Return the geometric mean of the heights, and of the widths, of some of the frames."""
-    numbers = range(0, 1 if frames.video else len(frames), len(frames) // 32 + 1)
+    numbers = [0] if frames.video else evenly_spaced(range(len(frames)), 32)
     height, width = np.exp(np.log([frames.image(n).shape[:2] for n in numbers]).mean(0))
     return height, width
 

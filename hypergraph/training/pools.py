@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hypergraph.data.frames import Frames
+from hypergraph.data.frames import Frames, evenly_spaced
 from hypergraph.data.store import Sample, is_intact, load_tensors, save_tensors
 from hypergraph.nodes.kinds import Classes
 from hypergraph.training.inputs import cache
@@ -109,9 +109,7 @@ def _hold_out(run: Run, known: np.ndarray, taught: Container[int]) -> list[int]:
 def _spread[Item](items: Sequence[Item], share: float) -> list[Item]:
     """Return an evenly spaced share of some items, or none if that is too few to tell anything."""
     count = min(round(len(items) * share), MAX_HELD_OUT)
-    if count < MIN_HELD_OUT:
-        return []
-    return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
+    return evenly_spaced(items, count) if count >= MIN_HELD_OUT else []
 
 
 def _propagate(run: Run, frames: Frames, paths: list[Path], verbose: bool) -> dict[int, Sample]:

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from matplotlib.figure import Figure
 
+from hypergraph.data.frames import evenly_spaced
 from hypergraph.data.store import Reader, Sample, save_tensors
 from hypergraph.networks.model import Model
 from hypergraph.nodes.kinds import Array, Kind
@@ -31,7 +32,7 @@ def review(run: Run, model: Model, pools: Pools, reader: Reader, steps: int) -> 
     inputs = model.stored_inputs(run.graph.students())
     held_out = HeldOut(reader, samples, inputs, kinds)
     taught = list(kinds) if pools.spare else ["sseg"] if pools.taught else []
-    trained = _some(pools.not_held_out, min(len(samples), TRAINING_FRAMES))
+    trained = evenly_spaced(pools.not_held_out, min(len(samples), TRAINING_FRAMES))
     result = Review(
         frames=len(samples),
         scores=held_out.scores(model.deployed),
@@ -52,14 +53,10 @@ def review(run: Run, model: Model, pools: Pools, reader: Reader, steps: int) -> 
     for number, sample in enumerate(samples):
         layers = {name: reader.read(sample, name) for name in ("rgb", *kinds)}
         save_tensors(run.folder(cycle) / HELD_OUT / f"{number}.safetensors", layers)
-    rows = [_row(model, reader, s, inputs) for s in _some(samples, ROWS)]
+    rows = [_row(model, reader, s, inputs) for s in evenly_spaced(samples, ROWS)]
     with atomic_write(run.folder(cycle) / PICTURE) as path:
         picture(rows, kinds, taught).savefig(path, format="png")
     return result
-
-
-def _some(samples: Sequence[Sample], count: int) -> Sequence[Sample]:
-    return samples[:: len(samples) // count or 1][:count]
 
 
 def _row(model: Model, reader: Reader, sample: Sample, inputs: Sequence[str]) -> Row:

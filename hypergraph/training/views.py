@@ -44,14 +44,9 @@ class StoredViews(Batches):
     steps: int
 
     def store(self, verbose: bool = False) -> None:
-        """Pass every view through the frozen blocks, unless its file is there."""
-        views = [
-            (sample, number)
-            for pool, labelled in ((self.labelled, True), (self.pseudo_labelled, False))
-            for sample in pool
-            for number in range(self._count(labelled))
-        ]
-        todo = [view for view in views if not is_intact(self._path(*view))]
+        """Pass each view that will be drawn through the frozen blocks, unless its file is there."""
+        views = {view for step in range(self.steps) for view in self._views(step)[0]}
+        todo = [view for view in sorted(views) if not is_intact(self._path(*view))]
         with progress("encoding views", len(todo), verbose) as advance:
             for some in batched(todo, AT_ONCE, strict=False):
                 change = Augmentation(torch.cat([self._changes(*view) for view in some]))
@@ -63,12 +58,8 @@ class StoredViews(Batches):
 
     def draw(self, step: int, names: Iterable[str]) -> Values:
         """Return what `Batches.draw` does, but for a stored view of each frame."""
-        (samples, fresh), random = self.choose(step), np.random.default_rng([*self.seed, step, 1])
-        drawn = self.reader.batch(samples, names)
-        views = [
-            (sample, int(random.integers(self._count(row < self.n_labelled))))
-            for row, sample in enumerate(samples)
-        ]
+        views, fresh = self._views(step)
+        drawn = self.reader.batch([sample for sample, _ in views], names)
         changes = torch.cat([self._changes(*view) for view in views])
         sides = torch.tensor(2 * self.encoder.grid(drawn["rgb"].shape[2:]))
         changes[:, BOX] = (fresh[:, BOX] * sides).round() / sides  # whole tokens
@@ -81,6 +72,12 @@ class StoredViews(Batches):
         prefix, patches = weak[STEM].tensor_split([len(self.encoder.prefix)], 1)
         patches = Augmentation(weak[CHANGES]).mix(patches.mT.unflatten(2, grid))
         return super().perturb(weak) | {STEM: torch.cat([prefix, patches.flatten(2).mT], 1)}
+
+    def _views(self, step: int) -> tuple[list[tuple[Sample, int]], Tensor]:
+        """Return what `choose` does, with the number of one view beside each frame."""
+        (samples, changes), random = self.choose(step), np.random.default_rng([*self.seed, step, 1])
+        counts = [self._count(row < self.n_labelled) for row in range(len(samples))]
+        return list(zip(samples, random.integers(counts).tolist(), strict=True)), changes
 
     def _count(self, labelled: bool) -> int:
         """Return how many views each labelled, or each unlabelled, frame has."""

@@ -64,7 +64,7 @@ def test_the_encoder_gives_the_tokens_of_transformers(family, gated, tmp_path):
     streams = twin(torch.from_numpy(normalised(image))[None], output_hidden_states=True)
     expected = torch.cat([twin.layernorm(streams.hidden_states[n])[0, -15:] for n in (2, 3, 4)], 1)
     state = converted(Dinov2(tmp_path).weights())
-    for tuned, tolerance in ((4, 1e-4), (2, 0.04), (1, 0.04), (0, 0.04)):  # frozen blocks are in 8 bits
+    for tuned, tolerance in ((4, 1e-4), (2, 0.04), (1, 0.04), (0, 0.04)):  # frozen ones are 8-bit
         tokens = Encoder(state, tuned)(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
         assert (tokens[0].flatten(1).T - expected).norm() < tolerance * expected.norm()
 
@@ -131,7 +131,7 @@ def test_reuse_copies_the_encoder(joint, rooms, options, tmp_path, monkeypatch):
 def test_one_file_in_8_bits_has_every_output_and_is_checked(joint, exported):
     path, report = exported
     assert report["bits"] == 8 and 0.95 < report["agreement"] <= 1
-    assert report["int8 sseg miou"] == pytest.approx(joint.review.scores["sseg"]["miou"], abs=2)
+    assert report["scores"]["sseg"]["int8"] == pytest.approx(joint.review.scores["sseg"], abs=2)
     assert "sseg on the held-out frames" in quantise.summary(report)
     session = runtime.InferenceSession(path)
     about = session.get_modelmeta().custom_metadata_map
