@@ -38,9 +38,11 @@ _BYTE = "([0-9]{1,3})"
 _COLOUR = re.compile(
     rf"(?<![^\s,;:\"(\[])(?:{_BYTE}[\s,;]+{_BYTE}[\s,;]+{_BYTE}|#([0-9a-fA-F]{{6}}))(?![^\s,;:\")\]])"
 )
+_COMMENT = re.compile(r"# .*[^\W\d]|sep=.?$")  # "# classes" is one, but "# 1" is a name
 _INDEX_FIRST = re.compile(r"(?P<index>[0-9]{1,5})(?P<mark> *[:=,;\t]|\.? )\s*(?P<name>.+)")
 _INDEX_LAST = re.compile(r"(?P<name>.+?)(?P<mark> *[:=,;\t])\s*(?P<index>[0-9]{1,5})")
-_LABEL_MAP = re.compile(r"([^:]+):([0-9, ]*):[^:]*:[^:]*")  # name:colour:parts:actions
+# name:colour:parts:actions. A spreadsheet may quote it, or put its own separator in the colour.
+_LABEL_MAP = re.compile(r'([^:]+):([0-9\s,;"]*):[^:]*:[^:]*')
 _NAME_TITLE = re.compile(r"(class|label|category)?[ _]?(name|title)s?|class(es)?|labels?|category")
 _INDEX_TITLE = re.compile(r"(pixel|class|label|category)?[ _]?(value|id|index|idx)")
 
@@ -57,11 +59,14 @@ class ClassList:
         The class of each colour 0xRRGGBB, if the list gives colours.
     objects_only : bool
         Whether it numbers the kinds of objects, as YOLO's does, and so has no place for background.
+    skipped : set of int
+        The indices that a numbered list leaves out, as against those that it calls void.
     """
 
     names: list[str | None]
     colours: dict[int, str | None] = field(default_factory=dict)
     objects_only: bool = False
+    skipped: set[int] = field(default_factory=set)
 
     @property
     def for_masks(self) -> list[str | None]:
@@ -131,6 +136,9 @@ def read_class_list(path: Path) -> ClassList:
         # mimseg 0.2.0, whose origins name no file, quoted no names and left no gaps.
         if origin and origin.state == "intact" and not origin.file:
             return ClassList([*text.splitlines()])
+        # Elsewhere, lines in quotes are names, whatever they look like.
+        if path.stem.lower().startswith("labelmap") and (found := _from_label_map(text)):
+            return found
         return _from_text(text, is_table=path.suffix.lower() in (".csv", ".tsv"))
 
 
@@ -178,7 +186,8 @@ def _build(entries: Sequence[tuple[Any, Any, int | None]]) -> ClassList:
         raise ValueError("the list of classes is empty")
     check_classes(length)
     colours = {colour: _name(name) for _, name, colour in entries if colour is not None}
-    return ClassList([by_index.get(i) for i in range(length)], colours)
+    names = [by_index.get(i) for i in range(length)]
+    return ClassList(names, colours, skipped=set(range(length)) - set(by_index))
 
 
 def _colour(text: str) -> int | None:
@@ -192,14 +201,13 @@ def _colour(text: str) -> int | None:
 
 def _from_text(text: str, is_table: bool = False) -> ClassList:
     lines = [line.strip().rstrip(",;" * is_table) for line in text.splitlines()]
-    # "# 1" is a name, but "# classes" is a comment.
-    lines = [line for line in lines if line and not re.match(r"# .*[^\W\d]|sep=.$", line)]
+    lines = [line for line in lines if line and not _COMMENT.match(line)]
     check_classes(len(lines))
     named = [line for line in lines if line != "null"]
     if named and all(re.fullmatch(r'"([^"\\]|\\.)+"', line) for line in named) and not is_table:
         return ClassList([json.loads(line) for line in lines])
-    if sum(_LABEL_MAP.fullmatch(line) is not None for line in lines) > len(lines) / 2:
-        return _from_label_map(lines)
+    if found := _from_label_map(text):
+        return found
     if (entries := _under_header(lines, is_table)) is not None:
         return _build(entries)
 
@@ -217,14 +225,19 @@ def _from_text(text: str, is_table: bool = False) -> ClassList:
     return _build(entries)
 
 
-def _from_label_map(lines: list[str]) -> ClassList:
-    """Read the list of CVAT and Datumaro. One without colours stands for VOC's."""
+def _from_label_map(text: str) -> ClassList | None:
+    """Read the list of CVAT and Datumaro, if it is one. One without colours stands for VOC's."""
+    stripped = (line.strip(' \t,;"') for line in text.splitlines())
+    lines = [line for line in stripped if line and not _COMMENT.match(line)]
+    check_classes(len(lines))
+    if sum(_LABEL_MAP.fullmatch(line) is not None for line in lines) <= len(lines) / 2:
+        return None
     names, colours = [], []
     for line in lines:
         if not (match := _LABEL_MAP.fullmatch(line)):
             raise ValueError(f"the line {line[:60]!r} is not like the others: name:r,g,b::")
         names.append(match[1])
-        colours.append(_colour(match[2]))
+        colours.append(_colour(match[2].replace('"', "")))
     if set(colours) == {None}:
         names = [BACKGROUND, *(name for name in names if name != BACKGROUND)]
         usual = [int.from_bytes(colour.tobytes()) for colour in VOC_PALETTE]
@@ -288,7 +301,7 @@ def _from_yaml(names: Any) -> ClassList:
     }
     check_classes(length := 1 + max(numbered, default=-1))
     listed = [class_name(numbered[i]) if i in numbered else None for i in range(length)]
-    return ClassList(listed, objects_only=True)
+    return ClassList(listed, objects_only=True, skipped=set(range(length)) - set(numbered))
 
 
 def _from_json(content: Any) -> ClassList:

@@ -35,6 +35,17 @@ def test_a_yolo_photo_without_labels_is_empty_only_in_a_labelled_split(put, tmp_
 
 
 @pytest.mark.parametrize(
+    ("name", "names"), [("data.yaml", "names: {0: cat, 2: dog}"), ("classes.txt", "0: cat\n2: dog")]
+)
+def test_a_yolo_object_whose_number_the_list_skips_is_refused(put, tmp_path, name, names):
+    put("images/a.jpg"), put("labels/a.txt", "2 0.5 0.5 0.1 0.1"), put(name, names)
+    assert load_dataset(tmp_path).tags == [("dog",)]
+    put("labels/a.txt", "1 0.5 0.5 0.1 0.1")
+    with pytest.raises(ValueError, match="line 1: class 1 is not among the 2 that are named"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("2 0.5 0.5 0.1 0.1", "line 2: class 2 is not among"),

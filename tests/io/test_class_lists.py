@@ -84,6 +84,21 @@ def test_colours(read, content):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        '# label:color_rgb:parts:actions\n"sky:0,0,9::"\n"big cat:128,0,0::"',
+        '"# label:color_rgb:parts:actions"\n"sky:0","0","9::"\n"big cat:128","0","0::"',
+        "# label:color_rgb:parts:actions\t\t\nsky:0\t0\t9::\nbig cat:128\t0\t0::",
+        "sep=;\n;sky:0;0;9::;\n;;;\n;big cat:128;0;0::;",
+    ],
+)
+def test_a_label_map_that_was_saved_from_a_spreadsheet(read, content):
+    listed = read(content, "labelmap.txt")
+    assert listed.names == ["sky", "big cat"]
+    assert listed.colours == {0x000009: "sky", 0x800000: "big cat"}
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("classes.txt", "\n", "is empty"),

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..class_lists import YAML_SUFFIXES, read_class_list
+from ..class_lists import YAML_SUFFIXES, ClassList, read_class_list
 from ..files import find_files
 from ..origin import read_origin
 from ..polygons import fill, unbridged
@@ -46,14 +46,14 @@ def read(file: LabelFile, context: Context) -> list[Annotation]:
     lines = [line.split() for line in read_text(file.path).splitlines()]
     if not any(lines) and context.photos.find_near(reference, file.path) is None:
         return []  # any program may leave an empty file
-    names, n_keypoint_values = _settings(file.path.parent, context)
+    listed, n_keypoint_values = _settings(file.path.parent, context)
     for number, words in enumerate(lines, 1):
         if words and not words[0].startswith("#"):
             with reading(f"line {number}"):
-                rows.append(_shape(words, names, n_keypoint_values))
+                rows.append(_shape(words, listed, n_keypoint_values))
     shapes = [shape for _, shape in sorted(rows, key=lambda row: -row[0])]
     annotation = Annotation(FORMAT.name, file.path, reference, shapes=shapes, in_shares=True)
-    annotation.classes = [name for name in names if name]
+    annotation.classes = [name for name in listed.names if name]
     annotation.incomplete = annotation.has_loose_box
     return [annotation]
 
@@ -93,15 +93,15 @@ def _photo_name(path: Path, context: Context) -> str:
     return reference
 
 
-def _settings(folder: Path, context: Context) -> tuple[list[str | None], int]:
+def _settings(folder: Path, context: Context) -> tuple[ClassList, int]:
     """Return the classes of the labels in a folder, and how many values their keypoints have."""
     if (FORMAT.name, folder) not in context.memo:
         given = context.class_file
         description = given if given and _is_yaml(given) else _description(folder, context)
-        names = read_class_list(description).names if description else _listed(folder, context)
+        listed = read_class_list(description) if description else _listed(folder, context)
         content = read_yaml(description) if description and _is_yaml(description) else {}
         n_values = math.prod(map(int, content.get("kpt_shape") or [0]))
-        context.memo[FORMAT.name, folder] = names, n_values
+        context.memo[FORMAT.name, folder] = listed, n_values
     return context.memo[FORMAT.name, folder]
 
 
@@ -109,8 +109,8 @@ def _is_yaml(path: Path) -> bool:
     return path.suffix.lower() in YAML_SUFFIXES
 
 
-def _listed(folder: Path, context: Context) -> list[str | None]:
-    """Return the names in an ordinary class list, as labelImg and Label Studio write."""
+def _listed(folder: Path, context: Context) -> ClassList:
+    """Return an ordinary class list, as labelImg and Label Studio write."""
     if not (listed := context.class_list_near and context.class_list_near(folder)):
         raise ValueError(
             "no file names the classes of these YOLO labels. Put their data.yaml beside them, or "
@@ -121,7 +121,7 @@ def _listed(folder: Path, context: Context) -> list[str | None]:
             "the class list starts with background, as a list for masks does, so it may not match "
             "the numbers in YOLO labels. Give their data.yaml as classes= (--classes)"
         )
-    return listed.names
+    return listed
 
 
 def _description(folder: Path, context: Context) -> Path | None:
@@ -143,7 +143,7 @@ def _description(folder: Path, context: Context) -> Path | None:
     return None
 
 
-def _shape(words: list[str], names: list[str | None], n_keypoints: int) -> tuple[float, Shape]:
+def _shape(words: list[str], listed: ClassList, n_keypoints: int) -> tuple[float, Shape]:
     """Read one line. Return the area of the object's bounding box, and the object."""
     try:
         label, *values = map(float, words)
@@ -151,14 +151,17 @@ def _shape(words: list[str], names: list[str | None], n_keypoints: int) -> tuple
         raise ValueError(
             f"expected numbers with spaces between them, not {' '.join(words)[:60]!r}"
         ) from None
-    if not (label.is_integer() and 0 <= label < len(names)):
-        raise ValueError(f"class {words[0]} is not among the {len(names)} that are named")
+    if not (label.is_integer() and 0 <= label < len(listed.names)) or label in listed.skipped:
+        n_named = len(listed.names) - len(listed.skipped)
+        raise ValueError(
+            f"class {words[0]} is not among the {n_named} that are named. YOLO counts them from 0"
+        )
     if n_keypoints and len(values) >= 4 + n_keypoints:
         values = values[:4]
     points = as_points(values[: len(values) // 2 * 2], 2)  # an odd one out is a confidence
     if np.abs(points - 0.5).max() > 0.5 + _MARGIN:
         raise ValueError("coordinates must be shares of the photo's size, from 0 to 1")
-    name = names[int(label)] or IGNORE
+    name = listed.names[int(label)] or IGNORE
     if len(points) == 2:
         return 0, box(name, points[0] + points[1] * [[-0.5], [0.5]])
     return np.ptp(points, axis=0).prod(), Shape(name, "region", partial(_paint, points))
