@@ -16,6 +16,7 @@ from ..learning import Learned, Preset, Problem
 from ..learning.calibration import learn_and_calibrate
 from ..learning.diagnosis import weak_features
 from ..learning.growth import grown_problem
+from ..learning.scarcity import compensated
 from ..results import ObjectModel, Refiner
 from ..runtime.cache import AUTO, Folder
 from ..runtime.progress_bars import progress
@@ -335,6 +336,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
         )
 
         learned = _learn(self, problem, self.alpha_)
+        learned = compensated(learned, problem, self.predictor_.unary, rng, n_jobs)
         whole, new = learned.labelling, slice(len(corpus.areas))
         labelling = replace(whole, labels=whole.labels[new], costs=whole.costs[new])
         objects = ObjectModel.fit(corpus, labelling.labels, given.classes, given.background)

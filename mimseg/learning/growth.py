@@ -40,6 +40,8 @@ def grown_problem(
         allowed = constraints.allowed + sparse.csr_array(suspected)[corpus.image_of]
         constraints = replace(constraints, allowed=allowed)
     thorough = _with_more_steps(preset, len(corpus) * rows_per_photo / len(corpus.areas))
+    # Among a few photos every rare thing is novel, so the tag model makes the start alone.
+    thorough = replace(thorough, novelty=None)
     problem = Problem.prepare(corpus, constraints, thorough, rng, n_jobs, solver=old.solver)
     # Exemplars have no edges within their photos, so the scales that `link` finds are too high.
     potentials = replace(problem.potentials, scales=old.reference.scales)
