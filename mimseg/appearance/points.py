@@ -9,7 +9,7 @@ except that it shields its own look-alikes from the points around it.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -26,9 +26,8 @@ from .unary import Phase, Term
 
 _MAX_POINTS = 2000  # scribbles are thinned to this many superpixels
 _NEAREST = 8  # the points that a superpixel listens to
-# Only the nearest look-alikes must agree. Those further from a point near an object's edge are its
-# surroundings, which a right answer would pull into the object.
-_N_VOTERS = 32
+_N_VOTERS = 128  # the look-alikes of a point that must agree
+_BESIDE = 1 / 3  # the share of its outline along a label at which a voter agrees with that label
 _FAINT = 0.1  # the likeness at which a lone point has half of its full say
 _BLOCK_ROWS = 8192
 
@@ -41,7 +40,7 @@ class PointTerm(Term, kind="point_term"):
 
     Parameters
     ----------
-    agreement : float, default 0.6
+    agreement : float, default 0.8
         The share of a point's nearest look-alikes that should have its label.
     step : float, default 10.0
         How much a point's reward rises in a round in which none of them has.
@@ -54,7 +53,7 @@ class PointTerm(Term, kind="point_term"):
     >>> model = MIM(preset=replace(presets.PRETRAINED, points=PointTerm(limit=10)))
     """
 
-    agreement: float = 0.6
+    agreement: float = 0.8
     step: float = 10.0
     limit: float = 20.0
     weights: dict[Phase, float] = field(default_factory=lambda: {"training": 1.0}, kw_only=True)
@@ -73,6 +72,7 @@ class PointTerm(Term, kind="point_term"):
         if (reach := _reach(candidates, n_jobs)) is None:
             return self
         beliefs = targets.data / candidates.per_superpixel(candidates.corpus.areas)
+        beliefs = np.maximum(beliefs, _beside(candidates, beliefs))
         agreement = (beliefs @ reach.votes + 1e-6) / (reach.votes.sum(axis=0) + 1e-6)
         rewards = self.step * (self.agreement - agreement)
         rewards += 0 if self.rewards is None else self.rewards
@@ -83,6 +83,25 @@ class PointTerm(Term, kind="point_term"):
         if self.rewards is None or (reach := _reach(candidates, n_jobs)) is None:
             return np.zeros(1, np.float32)
         return -(reach.says @ self.rewards)
+
+
+def _beside(candidates: Candidates, beliefs: np.ndarray) -> np.ndarray:
+    """Return how far each candidate borders on regions with its label, from 0 to 1.
+
+    Such a voter disputes only an outline. If it counted against the point, a right answer near an
+    object's edge would pull the surroundings of all such objects into them.
+    """
+    corpus, constraints = candidates.corpus, cast(Constraints, candidates.constraints)
+
+    def shares() -> sparse.csr_array:
+        ends, others, n = corpus.edges.ravel(), corpus.edges[:, ::-1].ravel(), len(corpus.areas)
+        lengths = corpus.lengths.repeat(2)
+        # A point is no region, though its own superpixel has the label.
+        parts = lengths / np.bincount(ends, lengths, n)[ends] * ~constraints.drawn[others]
+        return sparse.csr_array((parts.astype(np.float32), (ends, others)), (n, n))
+
+    around = candidates.once("shares", shares) @ constraints.matrix(beliefs)
+    return np.minimum(around[constraints.rows, constraints.allowed.indices] / _BESIDE, 1)
 
 
 @dataclass

@@ -27,7 +27,7 @@ from .segmentation import Segmentations
 
 N_POINTS = 8  # of a look
 _SAMPLED_ROWS = 20_000
-_GROUPS_PER_LOOK = 3  # more groups are formed than are asked about, which makes them purer
+_GROUPS_PER_LOOK = 1.5  # more groups are formed than are asked about, which makes them purer
 _FEWEST_GROUPS = 100
 _SOFTENING = 0.6  # a model that has learned from its own labels is surer than it should be
 _LEAST_DOUBT = 0.02  # and is sometimes wrong without any doubt
