@@ -26,7 +26,9 @@ from .unary import Phase, Term
 
 _MAX_POINTS = 2000  # scribbles are thinned to this many superpixels
 _NEAREST = 8  # the points that a superpixel listens to
-_N_VOTERS = 128  # the look-alikes of a point that must agree
+# The look-alikes of a point that must agree are a share of all superpixels. In a small collection,
+# more of them would outnumber a whole class, and a right answer would spread it.
+_ROWS_PER_VOTER, _FEWEST_VOTERS, _MOST_VOTERS = 2000, 32, 128
 _BESIDE = 1 / 3  # the share of its outline along a label at which a voter agrees with that label
 _FAINT = 0.1  # the likeness at which a lone point has half of its full say
 _BLOCK_ROWS = 8192
@@ -159,7 +161,8 @@ def _reach(candidates: Candidates, n_jobs: int | None) -> _Reach | None:
         )
         trust = (((backed + 0.01) / (total + 0.01)) ** 2).astype(np.float32)
         places, shape = (entries[found], nearest[found]), (allowed.nnz, len(points))
-        votes = says[found] ** 2 * (ranks(nearest[found], -alike[found]) < _N_VOTERS)
+        n_voters = np.clip(len(corpus.areas) // _ROWS_PER_VOTER, _FEWEST_VOTERS, _MOST_VOTERS)
+        votes = says[found] ** 2 * (ranks(nearest[found], -alike[found]) < n_voters)
         weights, counts = (sparse.csr_array((v, places), shape) for v in (says[found], votes))
         return _Reach(weights, counts, trust)
 

@@ -9,11 +9,12 @@ from mimseg.appearance import Candidates, PointTerm
 from mimseg.supervision import Supervision, constrain
 
 
-@pytest.mark.parametrize("is_news", [False, True])
-def test_only_a_point_that_corrects_the_labels_is_rewarded(tiny, is_news):
-    corpus, rng = tiny.corpus, np.random.default_rng(0)
-    # A boat, more water that looks much like it, and things that are unlike both.
-    kinds = np.array([0, 1, 1, 2, 2, 2])[np.arange(len(corpus.areas)) % 6]
+def rewarded(corpus, kinds, is_boat):
+    """Tell which superpixels a point in the first one rewards, given the present labels.
+
+    The kinds are a boat, water that looks much like it, and things that are unlike both.
+    """
+    rng = np.random.default_rng(0)
     looks = rng.normal(size=(3, corpus.descriptors.shape[1]))
     looks[1] = looks[0] + 0.3 * looks[1]
     corpus = replace(corpus, descriptors=looks[kinds].astype(np.float32))
@@ -23,8 +24,23 @@ def test_only_a_point_that_corrects_the_labels_is_rewarded(tiny, is_news):
     constraints = constrain(Supervision.read(sizes, tags, points=points).with_background(), corpus)
     candidates = Candidates(corpus, constraints.tags, constraints)
 
-    labels = np.where((kinds == 0) & (not is_news), 0, constraints.background)
+    labels = np.where(is_boat, 0, constraints.background)
     targets = constraints.matrix(constraints.chosen(labels) * corpus.areas[constraints.rows])
     costs = PointTerm().refit(candidates, targets, rng, 1).costs(candidates, 1)
-    rewarded = constraints.matrix(costs).toarray()[1:, 0] < 0
-    np.testing.assert_array_equal(rewarded, (kinds[1:] < 2) & is_news)
+    return constraints.matrix(costs).toarray()[1:, 0] < 0
+
+
+@pytest.fixture
+def kinds(tiny):
+    return np.array([0, 1, 1, 2, 2, 2])[np.arange(len(tiny.corpus.areas)) % 6]
+
+
+@pytest.mark.parametrize("is_news", [False, True])
+def test_only_a_point_that_corrects_the_labels_is_rewarded(tiny, kinds, is_news):
+    found = rewarded(tiny.corpus, kinds, (kinds == 0) & (not is_news))
+    np.testing.assert_array_equal(found, (kinds[1:] < 2) & is_news)
+
+
+def test_a_point_that_disputes_only_outlines_is_not_rewarded(tiny, kinds):
+    # None of its closest look-alikes is a boat, but they all border on one.
+    assert not rewarded(tiny.corpus, kinds, kinds != 0).any()

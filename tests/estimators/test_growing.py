@@ -62,6 +62,17 @@ def test_a_saved_model_grows_alike_and_again(base, grown, parts, alike, tmp_path
     assert model.classes_.tolist() == [*grown.classes_, "anchor"]
 
 
+def test_an_added_class_counts_as_usual_however_few_its_photos(base, parts):
+    def frequencies(model):
+        return model.predictor_.unary.terms["prior"].model.frequencies
+
+    usual = np.median(frequencies(base))
+    model = copy.copy(base).grow(parts[1].images[:2], parts[1].tags[:2])
+    assert frequencies(model)[-1] == pytest.approx(usual) and usual > 4 / len(parts[0])
+    model.grow(parts[0].images[:2], parts[0].tags[:2])
+    assert frequencies(model)[-1] == pytest.approx(usual)
+
+
 def test_more_photos_improve_a_small_model(quick, parts, accuracy):
     model = quick().fit(parts[0].images[:8], parts[0].tags[:8])
     before = accuracy(model, parts[2], predict=True)
