@@ -42,7 +42,7 @@ _COMMENT = re.compile(r"# .*[^\W\d]|sep=.?$")  # "# classes" is one, but "# 1" i
 _INDEX_FIRST = re.compile(r"(?P<index>[0-9]{1,5})(?P<mark> *[:=,;\t]|\.? )\s*(?P<name>.+)")
 _INDEX_LAST = re.compile(r"(?P<name>.+?)(?P<mark> *[:=,;\t])\s*(?P<index>[0-9]{1,5})")
 # name:colour:parts:actions. A spreadsheet may quote it, or put its own separator in the colour.
-_LABEL_MAP = re.compile(r'([^:]+):([0-9\s,;"]*):[^:]*:[^:]*')
+_LABEL_MAP = re.compile(r'([^:]+):([0-9.Ee+\s,;"]*):[^:]*:[^:]*')
 _NAME_TITLE = re.compile(r"(class|label|category)?[ _]?(name|title)s?|class(es)?|labels?|category")
 _INDEX_TITLE = re.compile(r"(pixel|class|label|category)?[ _]?(value|id|index|idx)")
 
@@ -236,8 +236,11 @@ def _from_label_map(text: str) -> ClassList | None:
     for line in lines:
         if not (match := _LABEL_MAP.fullmatch(line)):
             raise ValueError(f"the line {line[:60]!r} is not like the others: name:r,g,b::")
+        numbers = [f"{float(cell):g}" for cell in re.findall(r'[^\s,;"]+', match[2])]
         names.append(match[1])
-        colours.append(_colour(match[2].replace('"', "")))
+        colours.append(_colour(" ".join(numbers)))
+        if numbers and colours[-1] is None:
+            raise ValueError(f"the colour of {match[1]!r} is not three numbers from 0 to 255")
     if set(colours) == {None}:
         names = [BACKGROUND, *(name for name in names if name != BACKGROUND)]
         usual = [int.from_bytes(colour.tobytes()) for colour in VOC_PALETTE]

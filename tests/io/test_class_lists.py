@@ -89,6 +89,7 @@ def test_colours(read, content):
         '# label:color_rgb:parts:actions\n"sky:0,0,9::"\n"big cat:128,0,0::"',
         '"# label:color_rgb:parts:actions"\n"sky:0","0","9::"\n"big cat:128","0","0::"',
         "# label:color_rgb:parts:actions\t\t\nsky:0\t0\t9::\nbig cat:128\t0\t0::",
+        "sky:0,0.0,9::\nbig cat:128,0.00E+00,0::",
         "sep=;\n;sky:0;0;9::;\n;;;\n;big cat:128;0;0::;",
     ],
 )
@@ -106,6 +107,7 @@ def test_a_label_map_that_was_saved_from_a_spreadsheet(read, content):
         ("classes.txt", "0: a\n1: b\nc", "'c' has no index"),
         ("_classes.csv", "filename, cat, dog\na.jpg, 1, 0", "a table of tags"),
         ("labelmap.txt", "sky:0,0,9::\nMy list\ncat:128,0,0::", "'My list' is not like the others"),
+        ("labelmap.txt", "sky:0,,9::\ncat:128,0,0::", "colour of 'sky' is not three numbers"),
         ("map.pbtxt", "item {}", "one name on each line"),
         ("classes.json", {"cat": "small"}, "expected a list of names"),
     ],
