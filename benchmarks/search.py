@@ -1,52 +1,72 @@
-"""GMIM's search on MSRC-21: its cost, and GP-UCB against random search."""
+"""Whether GMIM's criterion finds the gain that there is, and GP-UCB against random search.
 
+``python -m benchmarks.search [SET ...]`` learns from 400 photos of each set, and scores 200
+validation photos.
+"""
+
+import argparse
+import itertools
 from functools import partial
-from typing import Any
-from unittest import mock
 
 import numpy as np
+from scipy.stats import spearmanr
 
-import mimseg
-from mimseg.learning import ExpectedAgreement, Problem, search, split
+from mimseg import GMIM
+from mimseg.estimators.gmim import REACH
+from mimseg.learning import CrossValidation, held_out_folds, search
 
-from ._timing import data_folder, timed
+from ._trials import Trial
+from .selection import SETS
 
-N_CANDIDATES, N_SEEDS = 32, 5
-
-
-def fit_problem(model: mimseg.MIM, images: Any, tags: Any) -> Problem:
-    """Fit a model, and return the part of the work that does not depend on alpha."""
-    with mock.patch.object(model, "select", wraps=model.select) as choose:
-        model.fit(images, tags)
-    return choose.call_args.args[0]
+SIZES = 400, 200
+N_SEEDS = 5
 
 
-def cost(train: mimseg.datasets.Dataset) -> None:
-    """Print the time of a default GMIM fit over that of a MIM fit."""
-    models = (cls("classical", random_state=0, verbose=False) for cls in (mimseg.MIM, mimseg.GMIM))
-    fixed, searched = (timed(partial(m.fit, train.images, train.tags), 2)[0] for m in models)
-    print(f"MIM {fixed:.1f} s, GMIM {searched:.1f} s: {searched / fixed:.1f} times", flush=True)
+def report(name: str, features: str, seed: int, race: bool) -> None:
+    """Print the gains of the best candidate and of GMIM's choice, and the rank correlation."""
+    trial, model = Trial(name, features, SIZES, seed), GMIM()
+    problem, learned, rng = trial.problem, trial.learned, trial.rng()
+    folds = held_out_folds(problem, learned, trial.alpha(0.5), rng, model.search_images)
+    score = CrossValidation(problem, folds, rng)
+    space = {"settings": model.spans(problem.preset), "reach": REACH}
+    run = partial(search, n_metrics=len(problem.corpus.layout.distances), **space)
 
+    def gain(alpha: np.ndarray, **settings: float) -> float:
+        tuned = score.applied(problem, learned, alpha, **settings)[1]
+        return trial.accuracy(tuned, alpha) - trial.default
 
-def quality(train: mimseg.datasets.Dataset) -> None:
-    """Print how soon GP-UCB matches the best of random search."""
-    model = mimseg.GMIM("classical", n_candidates=1, random_state=0, verbose=False)
-    problem, rng = fit_problem(model, train.images, train.tags), np.random.default_rng(0)
-    halves = split(problem.constraints.tags, rng)
-    score = ExpectedAgreement.of(problem, halves, rng).anchored(model.alpha_)
-    run = partial(search, score, len(model.metrics_), N_CANDIDATES, settings=model.spans(problem))
-    for seed in range(N_SEEDS):
-        blind, guided = (run(strategy=name, random_state=seed) for name in ("random", "gp"))
-        reached = np.flatnonzero(guided.scores >= blind.scores.max())
+    # With one seed, both are given the same candidates.
+    gains, leads = (
+        run(measure, strategy="random", random_state=seed).scores
+        for measure in (gain, lambda alpha, **settings: score.lead(alpha, **settings)[0])
+    )
+    trace = score.judged(run(score, random_state=rng), problem.constraints.classes)
+    chosen = gain(trace.alphas[trace.best], **trace.settings_of(trace.best))
+    best = max(gains.max(), chosen)
+    print(
+        f"{name}, {features}: {trial.default:.1f} mIoU; best candidate {best:+.2f}, "
+        f"GMIM's choice {chosen:+.2f}; rank correlation {spearmanr(leads, gains)[0]:.2f}",
+        flush=True,
+    )
+    for k in range(N_SEEDS if race else 0):
+        blind = run(score, strategy="random", random_state=k).scores.max()
+        guided = run(score, n_candidates=model.n_candidates // 2, random_state=k).scores
+        reached = np.flatnonzero(guided >= blind)
         print(
-            f"seed {seed}: random search's best {blind.scores.max():.4f}, GP-UCB's "
-            f"{guided.scores.max():.4f}, which matches it after "
-            f"{reached[0] + 1 if len(reached) else 'none of the'} evaluations",
+            f"    seed {k}: defaults {guided[0]:.4f}, random search's best {blind:.4f}; GP-UCB "
+            + (
+                f"matches it at candidate {reached[0] + 1}" if len(reached) else "does not match it"
+            ),
             flush=True,
         )
 
 
 if __name__ == "__main__":
-    data = mimseg.datasets.load_msrc21(data_folder("msrc21"), split="trainval")
-    cost(data)
-    quality(data)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=SETS)
+    parser.add_argument("--features", nargs="+", default=["dinov2", "classical"])
+    parser.add_argument("--race", nargs="*", default=["voc2007"], help="sets on which to race")
+    parser.add_argument("--seed", type=int, default=0)
+    chosen = parser.parse_args()
+    for name, features in itertools.product(chosen.sets, chosen.features):
+        report(name, features, chosen.seed, name in chosen.race)

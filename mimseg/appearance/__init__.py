@@ -19,7 +19,7 @@ from .points import PointTerm
 from .prior import TagPrior, TagRegression
 from .softmax import SoftmaxAppearance
 from .tags import TagLoss, TagModel
-from .terms import AppearanceTerm, PriorTerm, SizeTerm, TagTerm
+from .terms import AppearanceTerm, OffsetTerm, PriorTerm, SizeTerm, TagTerm
 from .unary import Term, Unary
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "HistogramAppearance",
     "NoAppearance",
     "NoveltyTerm",
+    "OffsetTerm",
     "PointTerm",
     "PriorTerm",
     "SizeTerm",

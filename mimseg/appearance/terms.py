@@ -212,3 +212,31 @@ class SizeTerm(Term, kind="size_term"):
         if self.class_costs is None:
             raise _not_fitted()
         return candidates.per_class(self.class_costs)
+
+
+@dataclass
+class OffsetTerm(Term, kind="offset_term"):
+    """A fixed cost for each class, which `mimseg.GMIM` measures on held-out photos.
+
+    Attributes
+    ----------
+    offsets : dict
+        By name. Any other class costs nothing.
+    class_costs : (C,) float32 or None
+    """
+
+    offsets: dict[str, float] = field(default_factory=dict)
+    class_costs: np.ndarray | None = field(default=None, repr=False)
+
+    def fit(
+        self, corpus: Corpus, constraints: Constraints, rng: np.random.Generator, n_jobs: int | None
+    ) -> Self:
+        """Put the offsets in the order of the classes."""
+        costs = [self.offsets.get(name, 0) for name in constraints.classes]
+        return replace(self, class_costs=np.array(costs, np.float32))
+
+    def costs(self, candidates: Candidates, n_jobs: int | None) -> np.ndarray:
+        """Return the cost of each candidate."""
+        if self.class_costs is None:
+            raise _not_fitted()
+        return candidates.per_class(self.class_costs)

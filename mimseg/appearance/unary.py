@@ -95,6 +95,11 @@ class Unary(Stage, kind="unary"):
         """Return a copy in which the terms of these names are replaced."""
         return replace(self, terms=self.terms | terms)
 
+    def reweighted(self, name: str, weight: float) -> Unary:
+        """Return a copy in which one term has this weight in all of its phases."""
+        term = self.terms[name]
+        return self.with_terms({name: replace(term, weights=dict.fromkeys(term.weights, weight))})
+
     def prepare(self, corpus: Corpus, rng: np.random.Generator, n_jobs: int | None) -> Unary:
         """Prepare the terms that follow the labels."""
         followers = {name: term for name, term in self.terms.items() if term.follows_labels}

@@ -1,33 +1,48 @@
 """The Generalised Multi-Image Model, which chooses its own settings."""
 
 import sys
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..learning import ExpectedAgreement, Problem, Trace, search, split
+from ..learning import (
+    CrossValidation,
+    ExpectedAgreement,
+    Learned,
+    Preset,
+    Problem,
+    Trace,
+    held_out_folds,
+    search,
+    split,
+)
 from ..learning.ucb import STRATEGIES, Span
 from ..runtime.cache import named_folder
 from ..runtime.checks import check_choice, check_number
 from ..runtime.progress_bars import progress
-from ..runtime.threads import thread_map
 from . import parameters
 from .mim import MIM
 
-_STANDARD_ERRORS = 2  # how far a candidate must lead the defaults
+#: The most by which the search scales smoothing in prediction. Inferred labels are smoothed little,
+#: so agreeing with them goes on rewarding less smoothing after accuracy has stopped rising.
+REACH = 2.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class GMIM(MIM, kind="gmim"):
-    """Learn pixel masks from image tags, with settings chosen by expected agreement.
+    """Learn pixel masks from image tags, with settings that are chosen on held-out photos.
 
-    The photos are split in two. Under good settings, the labels that one half predicts for the
-    other agree with those that the other has from its own tags, boxes, points and masks. The search
-    covers alpha, the weight of the prior, `balance`, and how much is left to the background; with
-    ``preset="paper"``, alpha alone. The defaults stay unless the best candidate beats them again on
-    new halves, by more than the noise.
+    It infers the same training masks as `mimseg.MIM`. A model that is fitted to most of them then
+    predicts the other photos without their tags. Under good settings, that agrees with the labels
+    inferred there from the tags, boxes, points and masks. The search covers alpha, the weight of
+    the prior, and the room that each class gets. The defaults stay unless a candidate beats them by
+    more than the noise.
+
+    With ``preset="paper"`` it follows the paper: it searches alpha alone, before learning, for the
+    highest expected agreement between two halves of the photos.
 
     It has the parameters, attributes and methods of `mimseg.MIM`, and those below. Giving `alpha`
     skips the search. `appearance` may be a list, from which agreement picks one.
@@ -44,7 +59,8 @@ class GMIM(MIM, kind="gmim"):
         GP-UCB tries the candidate with the highest mean + `kappa` x standard deviation. Raise it
         to explore more.
     search_images : int or None, default 600
-        The most photos to search on; None for all. Raise it if there are hundreds of classes.
+        The most photos to score candidates on; None for all. Raise it if there are hundreds of
+        classes.
 
     Attributes
     ----------
@@ -78,51 +94,71 @@ class GMIM(MIM, kind="gmim"):
     def select(
         self, problem: Problem, alpha: np.ndarray, rng: np.random.Generator
     ) -> tuple[Problem, np.ndarray, dict[str, Any]]:
-        """Return the problem and the alpha on which two halves agree best."""
-        halves = split(problem.constraints.tags, rng, self.search_images)
+        """Return the appearance model, and the paper's alpha, on which two halves agree best."""
+        searches = self.alpha is None and _is_published(problem.preset)
         unsearched = {"search_": Trace(np.empty((0, len(alpha))), np.empty(0))}
-        if not len(halves[1]) or (self.alpha is not None and len(self._appearances()) == 1):
+        if not searches and len(self._appearances()) == 1:
             return problem, alpha, unsearched
-        # The published method starts from random labels, so no default is worth holding on to.
-        published = problem.preset.tag_loss is None
-        n_candidates = self.n_candidates if self.alpha is None else 1
-        with progress("choosing settings", n_candidates, self.verbose) as advance:
-            score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
-            problem, score = self._with_best_appearance(problem, score, alpha, rng)
-            if self.alpha is not None:
-                return problem, alpha, unsearched
-            if not published:
-                score = score.anchored(alpha, self.n_jobs)
-            trace = search(
-                score.cached_in(named_folder(self.cache_dir)),
+        if not len((halves := split(problem.constraints.tags, rng, self.search_images))[1]):
+            return problem, alpha, unsearched
+        score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
+        problem, score = self._with_best_appearance(problem, score, alpha, rng)
+        if not searches:
+            return problem, alpha, unsearched
+        trace = self._search(score.cached_in(named_folder(self.cache_dir)), alpha, rng)
+        return problem, trace.alphas[trace.best], self._announced(trace)
+
+    def tune(
+        self, problem: Problem, learned: Learned, alpha: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Problem, Learned, np.ndarray, dict[str, Any]]:
+        """Return the model under the settings that predict held-out photos best."""
+        if self.alpha is not None or _is_published(problem.preset):
+            return problem, learned, alpha, {}
+        with progress("holding out photos", 1, self.verbose) as advance:
+            folds = held_out_folds(problem, learned, alpha, rng, self.search_images, self.n_jobs)
+            score = CrossValidation(problem, folds, rng, self.n_jobs) if folds else None
+            advance()
+        if score is None:
+            return problem, learned, alpha, {}
+        trace = self._search(score, alpha, rng, settings=self.spans(problem.preset), reach=REACH)
+        trace = score.judged(trace, problem.constraints.classes)
+        alpha, settings = trace.alphas[trace.best], trace.settings_of(trace.best)
+        if trace.best:
+            problem, learned = score.applied(problem, learned, alpha, **settings)
+        return problem, learned, alpha, self._announced(trace)
+
+    def spans(self, preset: Preset) -> dict[str, Span]:
+        """Return the least, default and greatest value of each setting beside alpha."""
+        prior = preset.prior_weight
+        spans: dict[str, Span] = {"prior_weight": (prior / 4, prior, prior * 3)} if prior else {}
+        # A balance that is given says how much room each class should get.
+        return spans | {"correction": (0, 0, 1)} if self.balance is None else spans
+
+    def _search(
+        self, score: Callable[..., float], alpha: np.ndarray, rng: np.random.Generator, **space: Any
+    ) -> Trace:
+        with progress("choosing settings", self.n_candidates, self.verbose) as advance:
+            return search(
+                score,
                 len(alpha) - 1,
-                n_candidates,
-                settings={} if published else self.spans(problem),
+                self.n_candidates,
                 strategy=self.strategy,
                 kappa=self.kappa,
                 max_seconds=self.max_seconds,
                 random_state=rng,
                 n_jobs=self.n_jobs,
                 on_batch=lambda size, best: advance(size, f"agreement {best:.3f}"),
+                **space,
             )
-            if not published and trace.scores.argmax():
-                trace = self._confirmed(trace, problem, rng)
+
+    def _announced(self, trace: Trace) -> dict[str, Any]:
         if self.verbose:
             print(trace.summary(), file=sys.stderr)
-        chosen = problem.with_settings(None, **trace.settings_of(trace.best))
-        return chosen, trace.alphas[trace.best], {"search_": trace}
+        return {"search_": trace}
 
-    def spans(self, problem: Problem) -> dict[str, Span]:
-        """Return the least, default and greatest value of each setting that is searched."""
-        preset = problem.preset
-        prior, balance = preset.prior_weight, preset.balance
-        spans = {"prior_weight": (prior / 4, prior, prior * 3)}
-        if self.balance is None:
-            spans["balance"] = max(balance - 0.4, 0), balance, min(balance + 0.4, 1)
-        if preset.figure is not None and problem.constraints.background >= 0:
-            level = preset.figure.level
-            spans["level"] = level - 0.12, level, level + 0.12
-        return spans
+    def _training_alpha(self) -> np.ndarray:
+        tuned = len(self.search_.scores) and not _is_published(self.preset_)
+        return self.search_.alphas[0] if tuned else self.alpha_
 
     def _with_best_appearance(
         self,
@@ -137,19 +173,6 @@ class GMIM(MIM, kind="gmim"):
             other = problem.with_appearance(parameters.as_appearance(choice), rng, self.n_jobs)
             pairs.append((other, score.with_appearance_of(other)))
         return max(pairs, key=lambda pair: pair[1](alpha)) if len(pairs) > 1 else pairs[0]
-
-    def _confirmed(self, trace: Trace, problem: Problem, rng: np.random.Generator) -> Trace:
-        """Compare the leader with the defaults on new halves: the best of many is partly luck."""
-        halves = split(problem.constraints.tags, rng, self.search_images)
-        score = ExpectedAgreement.of(problem, halves, rng, self.n_jobs)
-        score = score.anchored(trace.alphas[0], self.n_jobs)
-        leader, default = thread_map(
-            lambda k: score.overlaps(trace.alphas[k], **trace.settings_of(k)),
-            (int(trace.scores.argmax()), 0),
-            self.n_jobs,
-        )
-        gain, error = score.lead(leader, default, rng)
-        return replace(trace, gain=gain, noise=_STANDARD_ERRORS * error)
 
     def _appearances(self) -> list[Any]:
         several = isinstance(self.appearance, list | tuple) and self.appearance
@@ -168,3 +191,8 @@ class GMIM(MIM, kind="gmim"):
             parameters.as_appearance(choice)
         parameters.check(given := self.get_params(deep=False) | {"appearance": first})
         return given
+
+
+def _is_published(preset: Preset) -> bool:
+    """Return whether the labels start at random. Alpha then decides what is learned at all."""
+    return preset.tag_loss is None

@@ -134,6 +134,7 @@ class MIM(Predicting, Inspecting, kind="mim"):
     preset_ : Preset
         The settings that were used.
     alpha_ : (K + 1,) float64
+        The weights that prediction uses.
     metrics_ : list of K str
     energies_ : list of float
         The energy after each round.
@@ -265,15 +266,15 @@ class MIM(Predicting, Inspecting, kind="mim"):
 
         # Alternate between appearance and labels, then keep what prediction needs.
         learned = _learn(self, problem, alpha)
+        inferred = learned.labelling, alpha, learned.calibration
+        training = TrainingPhotos(tiling, stated, given, corpus, problem.constraints, *inferred)
         objects = ObjectModel.fit(corpus, learned.labelling.labels, given.classes, given.background)
+        problem, learned, alpha, tuning = self.tune(problem, learned, alpha, rng)
         outcome = model_attributes(problem, learned, alpha, pipeline, objects, n_jobs)
-        training = TrainingPhotos(
-            tiling, stated, given, corpus, problem.constraints, learned.labelling
-        )
 
         # One update, so that an interruption cannot leave a mixture of two models.
         self.__dict__.update(
-            selection | outcome | training.attributes(self, outcome),
+            selection | tuning | outcome | training.attributes(self, outcome),
             graph_=tiling.join_graph(learned.graph(problem)),
         )
         return self
@@ -335,14 +336,16 @@ class MIM(Predicting, Inspecting, kind="mim"):
             exemplars, self.predictor_, corpus, constraints, preset, rng, n_jobs
         )
 
-        learned = _learn(self, problem, self.alpha_)
+        alpha = self._training_alpha()
+        learned = _learn(self, problem, alpha)
         learned = compensated(learned, problem, self.predictor_.unary, rng, n_jobs)
         whole, new = learned.labelling, slice(len(corpus.areas))
         labelling = replace(whole, labels=whole.labels[new], costs=whole.costs[new])
         objects = ObjectModel.fit(corpus, labelling.labels, given.classes, given.background)
         objects = joined_objects(self.object_model_, objects)
         outcome = model_attributes(problem, learned, self.alpha_, pipeline, objects, n_jobs)
-        training = TrainingPhotos(tiling, stated, given, corpus, constraints, labelling)
+        inferred = labelling, alpha, calibration
+        training = TrainingPhotos(tiling, stated, given, corpus, constraints, *inferred)
 
         self.__dict__.update(
             outcome | training.attributes(self, outcome),
@@ -363,6 +366,18 @@ class MIM(Predicting, Inspecting, kind="mim"):
         `MIM` keeps what it is given. `mimseg.GMIM` overrides this to search.
         """
         return problem, alpha, {}
+
+    def tune(
+        self, problem: Problem, learned: Learned, alpha: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Problem, Learned, np.ndarray, dict[str, Any]]:
+        """Return what to predict with, now that the labels are inferred, and fitted attributes.
+
+        `MIM` keeps what it is given. `mimseg.GMIM` overrides this to search.
+        """
+        return problem, learned, alpha, {}
+
+    def _training_alpha(self) -> np.ndarray:
+        return self.alpha_
 
     def _checked_parameters(self) -> dict[str, Any]:
         parameters.check(given := self.get_params(deep=False))

@@ -45,6 +45,8 @@ class TrainingPhotos(NamedTuple):
     corpus: Corpus
     constraints: Constraints
     labelling: Labelling
+    alpha: np.ndarray  # that the labels were inferred with; prediction may use another
+    calibration: float
 
     def attributes(self, model: FittedModel, outcome: dict[str, Any]) -> dict[str, Any]:
         """Return the fitted attributes that describe these photos."""
@@ -55,7 +57,7 @@ class TrainingPhotos(NamedTuple):
             photos.sizes,
             self.corpus,
             self.labelling,
-            predictor.sharpness,
+            self.calibration / self.alpha[0],
             pipeline.refinement,
             n_jobs,
             self.given.drawn,
@@ -65,7 +67,7 @@ class TrainingPhotos(NamedTuple):
         refined = defer(pipeline.refiner, results, photos, model.cache_dir, n_jobs)
         joined = tiling.join(results, refined, self.stated.drawn, n_jobs)
         # Where calibration doubts every label, it no longer tells which looks to ask about.
-        usual = outcome["preset_"].calibration / predictor.alpha[0]
+        usual = outcome["preset_"].calibration / self.alpha[0]
         return {
             "tags_": tiling.join_tags(self.constraints.tags | self.given.tags),
             "segmentations_": joined.boxed(self.stated.boxes),

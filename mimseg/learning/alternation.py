@@ -56,7 +56,6 @@ def learn(
     alpha: np.ndarray,
     n_jobs: int | None = -1,
     on_round: Callable[[float], None] = lambda energy: None,
-    start: np.ndarray | None = None,
 ) -> Learned:
     """Alternate between the appearance model and the labels.
 
@@ -69,8 +68,6 @@ def learn(
         The number of threads; -1 uses every core. It does not affect the result.
     on_round : callable, optional
         Is given the energy after each round.
-    start : (N,) int, optional
-        Labels to go on from. The terms of the problem must have been fitted to them.
 
     Returns
     -------
@@ -97,10 +94,7 @@ def learn(
     rng = np.random.default_rng(problem.seed)
     unary, candidates, field = problem.unary, problem.candidates, problem.field
     weights = problem.potentials.weights((1 - alpha[0]) * alpha[1:])
-    if start is not None:
-        costs = alpha[0] * unary.costs(candidates, "training", n_jobs)
-        labelling = field.minimise(costs, weights, start, n_jobs)
-    elif problem.preset.tag_loss:
+    if problem.preset.tag_loss:
         costs = alpha[0] * unary.costs(candidates, "start", n_jobs)
         labelling = field.minimise(costs, weights, None, n_jobs)
     else:  # the papers start from random labels
@@ -108,16 +102,16 @@ def learn(
         labelling = field.minimise(costs, 0 * weights, None, n_jobs)
     energies = []
     for _ in range(problem.preset.n_rounds):
-        unary = unary.refit(candidates, _targets(problem, labelling, alpha), rng, n_jobs)
+        unary = unary.refit(candidates, targets_of(problem, labelling, alpha), rng, n_jobs)
         costs = alpha[0] * unary.costs(candidates, "training", n_jobs)
         labelling = field.minimise(costs, weights, labelling.labels, n_jobs)
         energies.append(labelling.energy)
         on_round(labelling.energy)
-    unary = unary.refit(candidates, _targets(problem, labelling, alpha), rng, n_jobs, final=True)
+    unary = unary.refit(candidates, targets_of(problem, labelling, alpha), rng, n_jobs, final=True)
     return Learned(unary, labelling, costs, weights, energies, problem.preset.calibration)
 
 
-def _targets(problem: Problem, labelling: Labelling, alpha: np.ndarray) -> sparse.csr_array:
+def targets_of(problem: Problem, labelling: Labelling, alpha: np.ndarray) -> sparse.csr_array:
     """Return each superpixel's area times its label, soft or hard, as (N, C)."""
     constraints, sharpness = problem.constraints, problem.preset.sharpness
     if sharpness is None:

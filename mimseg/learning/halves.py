@@ -15,8 +15,9 @@ from .prediction import Predictor
 from .problem import Problem
 from .reference import Evidence, Reference
 
-_DRAWN_FOR_HALF = 1000  # so many drawn superpixels weigh as much as all the inferred ones
-_N_RESAMPLES = 200
+# What the user drew is the only real truth, so it counts for more than its area. With much more,
+# points, which are seldom put on the background, would reward objects for spreading.
+_DRAWN_WEIGHT = 10
 
 
 def agreement(
@@ -67,11 +68,11 @@ def agreement(
     weights = np.ones(len(first)) if areas is None else np.ravel(areas)
     if not len(first) == len(second) == len(weights) or not len(classes):
         raise ValueError("inferred, predicted and areas need the same length, and tagged a class.")
-    overlaps = _overlaps(first, second, weights, np.zeros(len(first), int), classes)
-    return float(_score(overlaps[0], iou_weight))
+    overlaps = class_overlaps(first, second, weights, np.zeros(len(first), int), classes)
+    return float(overlap_score(overlaps[0], iou_weight))
 
 
-def _overlaps(
+def class_overlaps(
     first: np.ndarray,
     second: np.ndarray,
     areas: np.ndarray,
@@ -87,22 +88,30 @@ def _overlaps(
     return np.stack([table[:, classes] for table in tables], axis=1)
 
 
-def _score(overlaps: np.ndarray, iou_weight: float) -> np.ndarray:
+def overlap_score(overlaps: np.ndarray, iou_weight: float) -> np.ndarray:
     """Return the agreement of each (..., 3, C) table of overlaps."""
     total, claimed, found = np.moveaxis(overlaps, -2, 0)
     recall, iou = (found / np.maximum(whole, 1e-30) for whole in (total, total + claimed - found))
     return ((1 - iou_weight) * recall + iou_weight * iou).mean(axis=-1)
 
 
-def split(tags: np.ndarray, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
-    """Split the tagged images in two, so that even a rare class falls on both sides.
+def evidence_weights(problem: Problem) -> np.ndarray:
+    """Return how much each superpixel's inferred label counts as evidence, (N,)."""
+    return problem.corpus.areas * np.where(problem.constraints.drawn, _DRAWN_WEIGHT, 1.0)
+
+
+def split(
+    tags: np.ndarray, rng: np.random.Generator, limit: int | None = None, n_parts: int = 2
+) -> list[np.ndarray]:
+    """Split the tagged images evenly, so that even a rare class falls on every side.
 
     Parameters
     ----------
     tags : (n_images, C) bool
     rng : Generator
     limit : int, optional
-        The most images in both halves together. Those of rare classes are kept first.
+        The most images in all parts together. Those of rare classes are kept first.
+    n_parts : int, default 2
     """
     images = rng.permutation(np.flatnonzero(tags.any(axis=1)))
     counts = tags.sum(axis=0)
@@ -110,7 +119,7 @@ def split(tags: np.ndarray, rng: np.random.Generator, limit: int | None = None) 
     chosen = np.argsort(rng.random(len(images)) * np.sqrt(counts[rarest]), kind="stable")[:limit]
     # Sorted by their rarest class and dealt out in turn, each class's images alternate.
     dealt = images[chosen[np.argsort(rarest[chosen], kind="stable")]]
-    return [np.sort(dealt[0::2]), np.sort(dealt[1::2])]
+    return [np.sort(dealt[part::n_parts]) for part in range(n_parts)]
 
 
 @dataclass
@@ -124,7 +133,7 @@ class Half:
 
 @dataclass
 class ExpectedAgreement:
-    """The agreement between two halves of a collection, as a function of alpha and settings.
+    """The agreement between two halves of a collection, as a function of alpha.
 
     Each half learns on its own and predicts the other without its tags. Those predictions are
     compared with the labels that the other half inferred. Threads may call this at once.
@@ -132,12 +141,9 @@ class ExpectedAgreement:
     Attributes
     ----------
     halves : list of Half
-    anchors : list of (N,) int32, or None
-        Each half's labels under the default settings; see `anchored`.
     """
 
     halves: list[Half]
-    anchors: list[np.ndarray] | None = None
 
     @classmethod
     def of(
@@ -168,81 +174,39 @@ class ExpectedAgreement:
             halves.append(Half(half.problem.with_term("appearance", term), half.reference, other))
         return ExpectedAgreement(halves)
 
-    def anchored(self, alpha: np.ndarray, n_jobs: int | None = -1) -> ExpectedAgreement:
-        """Return the agreement with the labels that are inferred under `alpha` and the preset.
-
-        A candidate then cannot win by making the same mistake on both sides, and it needs only one
-        round, since it goes on from those labels.
-        """
-
-        def settle(half: Half) -> tuple[Half, np.ndarray]:
-            learned = learn(half.problem, alpha, n_jobs)
-            problem = half.problem.with_settings(learned.unary, n_rounds=1)
-            return replace(half, problem=problem), learned.labelling.labels
-
-        halves, anchors = zip(*thread_map(settle, self.halves, n_jobs), strict=True)
-        return ExpectedAgreement(list(halves), list(anchors))
-
-    def labellings(
-        self, alpha: np.ndarray, **settings: float
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
+    def labellings(self, alpha: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each half's inferred labels, and those that the other half predicts for it."""
         inferred, predicted = [], []
-        for side, half in enumerate(self.halves):
-            anchor = self.anchors[side] if self.anchors else None
-            problem = half.problem.with_settings(None, **settings)
-            learned = learn(problem, alpha, 1, start=anchor)
-            predictor = Predictor.of(problem, half.reference, learned, alpha)
+        for half in self.halves:
+            learned = learn(half.problem, alpha, 1)
+            predictor = Predictor.of(half.problem, half.reference, learned, alpha)
             costs, weights = predictor.energy(half.other, 1)
-            inferred.append(learned.labelling.labels if anchor is None else anchor)
+            inferred.append(learned.labelling.labels)
             predicted.append(predictor.label(costs, half.other.candidates.corpus.edges, weights))
         return list(zip(inferred, predicted[::-1], strict=True))
 
-    def __call__(self, alpha: np.ndarray, **settings: float) -> float:
-        """Return the agreement, pooled over both directions; see `Problem.with_settings`."""
-        return float(self._score(self.overlaps(alpha, **settings).sum(axis=0)))
-
-    def overlaps(self, alpha: np.ndarray, **settings: float) -> np.ndarray:
-        """Return the tagged classes' areas as inferred, predicted and both, (n_images, 3, C)."""
+    def __call__(self, alpha: np.ndarray) -> float:
+        """Return the agreement, pooled over both directions."""
         with serial_blas():
-            pairs = self.labellings(alpha, **settings)
+            pairs = self.labellings(alpha)
         inferred, predicted = map(np.concatenate, zip(*pairs, strict=True))
-        first, second = problems = [half.problem for half in self.halves]
-        images = np.append(first.corpus.image_of, second.corpus.image_of + len(first.corpus))
+        problems = [half.problem for half in self.halves]
         tagged = np.flatnonzero(np.vstack([p.constraints.tags for p in problems]).any(axis=0))
-        areas = np.concatenate([p.corpus.areas for p in problems]).astype(float)
-        # What the user drew is the only real truth, so it counts for more than its area.
-        if (drawn := np.concatenate([p.constraints.drawn for p in problems])).any():
-            boost = drawn.sum() / _DRAWN_FOR_HALF * areas[~drawn].sum() / areas[drawn].sum()
-            areas[drawn] *= max(boost, 1)
-        return _overlaps(inferred, predicted, areas, images, tagged)
-
-    def lead(
-        self, overlaps: np.ndarray, over: np.ndarray, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        """Return how far one result of `overlaps` leads another, and the standard error of that.
-
-        The error is that of a paired bootstrap over the photos.
-        """
-        weights = np.vstack([np.ones(len(over)), rng.exponential(size=(_N_RESAMPLES, len(over)))])
-        ahead, behind = (self._score(np.tensordot(weights, each, 1)) for each in (overlaps, over))
-        return float(ahead[0] - behind[0]), float((ahead - behind)[1:].std())
-
-    def _score(self, overlaps: np.ndarray) -> np.ndarray:
-        return _score(overlaps, 0.5 if self.anchors is None else 1)
+        weights = np.concatenate([evidence_weights(problem) for problem in problems])
+        return agreement(inferred, predicted, tagged, weights)
 
     def cached_in(self, folder: Folder) -> Callable[..., float]:
         """Return this function with its values kept in a folder, so that a search can resume."""
         if folder is None:
             return self
         try:
-            key = digest([half.problem.content() for half in self.halves], self.anchors)
+            key = digest([half.problem.content() for half in self.halves])
         except NoFingerprintError:  # a user's own classifier, or a term without a kind
             return self
         return partial(self._cached, folder, key)
 
-    def _cached(self, folder: Folder, key: str, alpha: np.ndarray, **settings: float) -> float:
+    def _cached(self, folder: Folder, key: str, alpha: np.ndarray) -> float:
         def compute() -> dict[str, np.ndarray]:
-            return {"score": np.array([self(alpha, **settings)])}
+            return {"score": np.array([self(alpha)])}
 
-        return float(cached(folder, "agreement", (key, alpha, settings), compute)["score"][0])
+        return float(cached(folder, "agreement", (key, alpha), compute)["score"][0])

@@ -10,6 +10,7 @@ from ..appearance import (
     DoubtTerm,
     FigureTerm,
     NoveltyTerm,
+    OffsetTerm,
     PointTerm,
     PriorTerm,
     SizeTerm,
@@ -62,6 +63,9 @@ class Preset(Stage, kind="preset"):
         per-class accuracy, and 0 favours the large ones, which helps pixel accuracy.
     prior_weight : float, default 1.0
         The weight of the image-level prior. Lower it if the features already see the whole photo.
+    offsets : dict, optional
+        A cost to add to each named class in new photos; a negative one gives it more room.
+        `mimseg.GMIM` sets them.
     retrieves : bool, default True
         If False, the prior is each tag's frequency, whatever the photo shows.
     calibration : float, default 0.4
@@ -93,6 +97,7 @@ class Preset(Stage, kind="preset"):
     training_balance: float = 1.0
     balance: float = 0.8
     prior_weight: float = 1.0
+    offsets: dict[str, float] = field(default_factory=dict)
     retrieves: bool = True
     calibration: float = 0.4
     calibrates: bool = True
@@ -104,6 +109,8 @@ class Preset(Stage, kind="preset"):
         for name in ("prior_weight", "calibration", "sharpness"):
             if getattr(self, name) is not None or name != "sharpness":
                 check_number(name, getattr(self, name), Real, 0)
+        for name, offset in self.offsets.items():
+            check_number(f"offsets[{name!r}]", offset, Real, -100, 100)
         for term in self.terms:
             if not isinstance(term, Term):
                 raise ValueError(f"terms must hold mimseg.appearance.Term objects, not {term!r}.")
@@ -131,4 +138,6 @@ class Preset(Stage, kind="preset"):
         built_in |= {name: term for name, term in optional.items() if term is not None}
         if self.doubt.doubt:
             built_in["doubt"] = self.doubt
+        if self.offsets:
+            built_in["offsets"] = OffsetTerm(self.offsets, weights={"prediction": 1})
         return Unary(built_in | {f"terms[{k}]": term for k, term in enumerate(self.terms)})

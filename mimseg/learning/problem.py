@@ -1,15 +1,14 @@
 """The part of learning that depends on neither the labels nor alpha, and so is done once."""
 
-import copy
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from ..appearance import Appearance, Candidates, FigureTerm, SizeTerm, Term, Unary
+from ..appearance import Appearance, Candidates, Term, Unary
 from ..features import Corpus
 from ..graph import Potentials, link
 from ..inference.blocks import BlockField
@@ -97,33 +96,6 @@ class Problem:
         """Return this problem with one term replaced by another that is fitted or prepared."""
         unary, candidates = self.unary.with_terms({name: term}), self.candidates.without_term(name)
         return replace(self, unary=unary, candidates=candidates)
-
-    def with_settings(
-        self, unary: Unary | None = None, *, level: float | None = None, **settings: Any
-    ) -> Problem:
-        """Return this problem under other settings, with all that it has computed.
-
-        Parameters
-        ----------
-        unary : Unary, optional
-            The same terms, fitted further.
-        level : float, optional
-            That of the figure term.
-        **settings
-            Fields of the preset that nothing fixed depends on: `prior_weight`, `balance` and
-            `n_rounds`.
-        """
-        terms, preset = dict((unary or self.unary).terms), replace(self.preset, **settings)
-        if "prior_weight" in settings:
-            terms["prior"] = replace(terms["prior"], weights=preset.unary().terms["prior"].weights)
-        if "balance" in settings:
-            terms["size"] = replace(cast(SizeTerm, terms["size"]), balance=preset.balance)
-        if level is not None and preset.figure is not None:
-            terms["figure"] = replace(cast(FigureTerm, terms["figure"]), level=level)
-            preset = replace(preset, figure=replace(preset.figure, level=level))
-        changed = copy.copy(self)  # unlike `replace`, it keeps the graph
-        changed.preset, changed.unary = preset, Unary(terms)
-        return changed
 
     def content(self) -> list[Any]:
         """Return all that learning and prediction depend on, in a form that `digest` takes."""

@@ -221,7 +221,7 @@ def search_trace(trace: Trace, metrics: Sequence[str] | None = None) -> Figure:
     course, weights = figure.subplots(1, 2, width_ratios=(3, 2))
     course.step(steps, np.maximum.accumulate(scores), "#f28e2b", where="post", label="best so far")
     course.plot(steps, scores, "o", color="#4e9bd8", label="candidate")
-    course.set(xlabel="candidate", ylabel="expected agreement")
+    course.set(xlabel="candidate", ylabel="agreement on held-out photos")
     course.xaxis.set_major_locator(MaxNLocator(integer=True))
     course.legend(frameon=False)
     weights.barh(np.arange(len(alpha)), alpha, color="#4e9bd8")

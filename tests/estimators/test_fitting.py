@@ -1,14 +1,15 @@
 """The parameters of MIM and GMIM, and what sets the baselines apart."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from mimseg import GMIM, MIM, alpha_expansion, baselines, load
+from mimseg import GMIM, MIM, alpha_expansion, baselines, load, presets
 from mimseg.inference import potts_energy
-from mimseg.learning import ExpectedAgreement
+from mimseg.learning import CrossValidation, ExpectedAgreement
 
 
 def test_another_seed_gives_another_model_and_a_refit_the_first(model, quick, train, alike):
@@ -103,15 +104,50 @@ def test_gmim_keeps_the_best_of_its_budget(quick, train, tmp_path, settings, n_t
     model = quick(GMIM, **settings).fit(train.images, train.tags)
     trace = model.search_
     assert trace.alphas.shape == (n_tried, 7) and trace.alphas[0, 0] == 0.5
-    assert np.array_equal(model.alpha_, trace.alphas[trace.scores.argmax()])
+    assert np.array_equal(model.alpha_, trace.alphas[trace.best])
     model.save(tmp_path / "model")
     assert np.array_equal(load(tmp_path / "model").search_.scores, trace.scores)
 
 
 def test_gmim_with_a_given_alpha_is_mim(quick, train, monkeypatch):
     monkeypatch.delattr(ExpectedAgreement, "of")
+    monkeypatch.delattr(CrossValidation, "__call__")
     given, fixed = (quick(cls, alpha=0.3).fit(train.images, train.tags) for cls in (GMIM, MIM))
     assert given.fingerprint == fixed.fingerprint and not len(given.search_.scores)
+
+
+def test_gmim_is_mim_unless_a_candidate_is_clearly_better(quick, train, model, alike):
+    searched = quick(GMIM, n_candidates=8).fit(train.images, train.tags)
+    assert searched.search_.summary().startswith("Kept the default settings")
+    assert alike(searched, model)
+
+
+def test_gmim_mends_predictions_and_leaves_the_training_masks(
+    quick, train, unseen, accuracy, alike, tmp_path, capsys
+):
+    preset = replace(presets.CLASSICAL, offsets={"sky": -12.0})
+    fixed = quick(preset=preset).fit(train.images, train.tags)
+    searched = quick(GMIM, preset=preset, n_candidates=12, verbose=True).fit(
+        train.images, train.tags
+    )
+    assert "less room for sky" in capsys.readouterr().err
+    assert accuracy(searched, unseen, predict=True) > accuracy(fixed, unseen, predict=True) + 0.03
+    assert searched.alpha_[0] != 0.5
+    for ours, theirs in zip(searched.segmentations_, fixed.segmentations_, strict=True):
+        assert np.array_equal(ours.proba(), theirs.proba())
+    searched.save(tmp_path / "model")
+    loaded = load(tmp_path / "model", verbose=False)
+    assert alike(loaded, searched) and loaded.search_.summary() == searched.search_.summary()
+    grown, plain = (each.grow(unseen.images, unseen.tags) for each in (loaded, fixed))
+    assert (
+        grown.preset_.offsets == searched.preset_.offsets and grown.alpha_[0] == searched.alpha_[0]
+    )
+    assert all(map(np.array_equal, grown.masks_, plain.masks_, strict=True))
+
+
+def test_a_given_balance_is_not_corrected(quick, train):
+    model = quick(GMIM, balance=1, n_candidates=2).fit(train.images, train.tags)
+    assert list(model.search_.settings_tried) == ["prior_weight"]
 
 
 def test_agreement_picks_the_useful_appearance_model(quick, train):

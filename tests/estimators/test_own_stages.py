@@ -110,7 +110,7 @@ def test_a_stage_with_a_kind_is_searched_cached_and_saved(
         return quick(GMIM, n_candidates=2, **settings, **more).fit(train.images, train.tags)
 
     model = fit(cache_dir=tmp_path / "cache")
-    assert accuracy(model, train) > 0.6 and any((tmp_path / "cache" / "agreement").iterdir())
+    assert accuracy(model, train) > 0.6 and any((tmp_path / "cache").iterdir())
     assert alike(model, fit(cache_dir=tmp_path / "cache")) and alike(model, fit())
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model", verbose=False)

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,19 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import jaccard_score, recall_score
 
-from mimseg import presets
 from mimseg.learning import (
     ExpectedAgreement,
     Predictor,
     Preset,
     Problem,
-    Reference,
     agreement,
     learn,
     split,
 )
-
-EQUAL = np.array([0.5, *[1 / 6] * 6])
+from mimseg.learning.halves import evidence_weights
 
 
 @given(st.integers(1, 50), st.sets(st.integers(0, 6), min_size=1), st.sampled_from([0, 0.5, 1]))
@@ -85,53 +81,9 @@ def test_the_search_scores_what_prediction_does(tiny):
     assert (labelling.beliefs(1).toarray() > 0).all()
 
 
-@pytest.fixture(scope="module")
-def anchored(tiny):
-    rng = np.random.default_rng(0)
-    problem = Problem.prepare(tiny.corpus, tiny.constraints, presets.CLASSICAL, rng)
-    return ExpectedAgreement.of(problem, split(tiny.constraints.tags, rng), rng).anchored(EQUAL)
-
-
-def test_an_anchored_candidate_cannot_move_what_it_is_compared_with(anchored):
-    smooth = np.append(0.005, EQUAL[1:])
-    for (inferred, _), anchor in zip(anchored.labellings(smooth), anchored.anchors, strict=True):
-        assert np.array_equal(inferred, anchor)
-    assert anchored(EQUAL) > anchored(smooth) + 0.05
-
-
-def test_settings_give_what_a_preset_with_them_gives(tiny):
-    def predicted(problem):
-        learned = learn(problem, EQUAL)
-        predictor = Predictor.of(problem, Reference.of(problem), learned, EQUAL)
-        evidence = predictor.reference.evidence(learned.unary, tiny.corpus, ~tiny.constraints.tags)
-        return predictor.energy(evidence)[0]
-
-    def prepared(preset):
-        return Problem.prepare(tiny.corpus, tiny.constraints, preset, np.random.default_rng(0))
-
-    plain = prepared(presets.CLASSICAL)
-    changed = plain.with_settings(prior_weight=0.2, balance=0.1, level=0.3)
-    assert (changed.preset.figure.level, plain.preset.figure.level) == (0.3, 0.47)
-    assert np.array_equal(predicted(changed), predicted(prepared(changed.preset)))
-    assert not np.allclose(predicted(changed), predicted(plain))
-
-
-def test_a_lead_on_one_photo_is_noise_and_one_on_all_is_not(anchored):
-    rng, base = np.random.default_rng(0), np.tile([[2.0], [2.0], [1.0]], (30, 1, 1))
-    everywhere, once = base + np.array([[0], [0], [0.02]]), base.copy()
-    once[0, 2] += 0.6
-    (gain, error), (same, larger) = (anchored.lead(each, base, rng) for each in (everywhere, once))
-    assert gain == pytest.approx(same) and error < 1e-9 and larger > gain / 2
-
-
 def test_drawn_superpixels_count_for_more(tiny):
-    def total(drawn):
-        rng, constraints = np.random.default_rng(0), replace(tiny.constraints, drawn=drawn)
-        problem = Problem.prepare(tiny.corpus, constraints, Preset(n_rounds=1), rng)
-        score = ExpectedAgreement.of(problem, [np.arange(6), np.arange(6, 12)], rng)
-        return score.overlaps(EQUAL)[:, 0].sum(axis=1)
-
     first = tiny.corpus.image_of == 0
-    np.testing.assert_allclose(total(np.zeros_like(first)), 1, rtol=1e-4)
-    with mock.patch("mimseg.learning.halves._DRAWN_FOR_HALF", first.sum()):
-        np.testing.assert_allclose(total(first), [11, *[1] * 11], rtol=1e-4)
+    constraints = replace(tiny.constraints, drawn=first)
+    problem = Problem.prepare(tiny.corpus, constraints, Preset(), np.random.default_rng(0))
+    totals = np.bincount(tiny.corpus.image_of, evidence_weights(problem))
+    np.testing.assert_allclose(totals, [10, *[1] * 11], rtol=1e-4)

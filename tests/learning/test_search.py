@@ -63,16 +63,26 @@ def test_bad_arguments_are_named(settings, message):
 
 
 def test_other_settings_are_searched_from_their_defaults():
-    def score(alpha, balance):
-        return -abs(balance - 0.9)
+    def score(alpha, prior_weight):
+        return -abs(prior_weight - 0.9)
 
-    trace = search(score, 2, 16, settings={"balance": (0, 0.2, 1)}, random_state=0)
-    assert trace.settings_of(0) == {"balance": 0.2}
-    assert trace.settings_of(trace.best)["balance"] == pytest.approx(0.9, abs=0.08)
-    assert "more room for rare classes (balance 0." in trace.summary()
+    trace = search(score, 2, 16, settings={"prior_weight": (0, 0.2, 1)}, random_state=0)
+    assert trace.settings_of(0) == {"prior_weight": 0.2}
+    assert trace.settings_of(trace.best)["prior_weight"] == pytest.approx(0.9, abs=0.05)
+    assert "more trust in the whole photo (prior_weight 0." in trace.summary()
 
 
-def test_a_lead_that_new_halves_do_not_confirm_leaves_the_defaults():
+@pytest.mark.parametrize("span", [(0, 0, 1), (0, 1, 1), (0, 0.2, 1)])
+def test_candidates_start_at_the_default_and_stay_in_range(span):
+    trace = search(
+        lambda alpha, x: -((x - 0.6) ** 2), 2, 12, settings={"x": span}, reach=2, random_state=0
+    )
+    tried = trace.settings_tried["x"]
+    assert tried[0] == span[1] and 0 <= tried.min() < tried.max() <= 1
+    assert np.abs(trace.alphas[:, 0] - 0.5).max() <= 1 / 6 + 1e-9
+
+
+def test_a_lead_within_the_noise_leaves_the_defaults():
     trace = search(hill, 3, 6, random_state=0)
     assert replace(trace, gain=0.03, noise=0.02).best == trace.scores.argmax() > 0
     doubted = replace(trace, gain=0.01, noise=0.02)

@@ -152,16 +152,19 @@ def test_a_stopped_fit_resumes_from_its_stages(scenes, fitted, tmp_path, monkeyp
     assert len(searches) == 5 + 2
 
 
-def test_a_stopped_search_resumes_from_its_candidates(scenes, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:Classical features learned little")
+def test_a_stopped_search_for_the_papers_alpha_resumes_from_its_candidates(
+    scenes, tmp_path, monkeypatch
+):
     def scores(**settings):
-        model = mimseg.GMIM(n_candidates=6, n_jobs=1, **SETTINGS | settings)
+        model = mimseg.GMIM(preset="paper", n_candidates=6, n_jobs=1, **SETTINGS | settings)
         return model.fit(scenes.images[:20], scenes.tags[:20]).search_.scores.tolist()
 
-    def interrupted(scorer, alpha, **settings):
+    def interrupted(scorer, alpha):
         calls.append(1)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return score(scorer, alpha, **settings)
+        return score(scorer, alpha)
 
     expected, calls, score = scores(), [], ExpectedAgreement.__call__
     monkeypatch.setattr(ExpectedAgreement, "__call__", interrupted)
