@@ -65,7 +65,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--features", nargs="+", default=["dinov2", "classical"])
-    parser.add_argument("--race", nargs="*", default=["voc2007"], help="sets on which to race")
+    parser.add_argument("--race", nargs="*", default=["nyuv2"], help="where to race GP-UCB")
     parser.add_argument("--seed", type=int, default=0)
     chosen = parser.parse_args()
     for name, features in itertools.product(chosen.sets, chosen.features):

@@ -54,14 +54,13 @@ def load(name: str, validation: bool = False) -> Benchmark:
 def compare(name: str, features: str, seeds: list[int]) -> None:
     """Print each seed's mIoU, cost and choice, and then both models' rows."""
     setup, fixed, searched = load(name), Row("MIM"), Row("GMIM")
-    # The two have the same training masks, so those are scored once.
-    test_only = replace(setup, train=setup.train[:0])
+    test_only = replace(setup, train=setup.train[:0])  # the two have the same training masks
     for seed in seeds:
         model = Both(features, random_state=seed, verbose=False, **setup.settings)
         start = time.process_time()
         model.fit(setup.train.images, setup.train.tags)
         seconds, search = time.process_time() - start, vars(model)["seconds_"]
-        setup.score(model.as_mim(), fixed)
+        test_only.score(model.as_mim(), fixed)
         if model.search_.best:
             test_only.score(model, searched)
         else:

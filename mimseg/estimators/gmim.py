@@ -26,8 +26,7 @@ from ..runtime.progress_bars import progress
 from . import parameters
 from .mim import MIM
 
-#: The most by which the search scales smoothing in prediction. Inferred labels are smoothed little,
-#: so agreeing with them goes on rewarding less smoothing after accuracy has stopped rising.
+#: The most by which the search scales smoothing in prediction, either way.
 REACH = 2.0
 
 
@@ -36,10 +35,10 @@ class GMIM(MIM, kind="gmim"):
     """Learn pixel masks from image tags, with settings that are chosen on held-out photos.
 
     It infers the same training masks as `mimseg.MIM`. A model that is fitted to most of them then
-    predicts the other photos without their tags. Under good settings, that agrees with the labels
-    inferred there from the tags, boxes, points and masks. The search covers alpha, the weight of
-    the prior, and the room that each class gets. The defaults stay unless a candidate beats them by
-    more than the noise.
+    predicts the other photos. Under good settings, it gives them the same labels whether or not it
+    is told their tags, boxes, points and masks. The search covers alpha, the weight of the prior,
+    and the room that each class gets. The defaults stay unless a candidate beats them by more than
+    the noise.
 
     With ``preset="paper"`` it follows the paper: it searches alpha alone, before learning, for the
     highest expected agreement between two halves of the photos.

@@ -32,14 +32,14 @@ class _Frozen(Term):
 
 @dataclass
 class Fold:
-    """Some photos with their inferred labels, and a model that has not seen them.
+    """Some photos, a model that has not seen them, and the labels that it should give them.
 
     Attributes
     ----------
     predictor : Predictor
     evidence : Evidence
     labels : (N,) int32
-        As inferred with the tags, and whatever was drawn or boxed.
+        Those that it gives once it is told their tags, boxes, points and masks.
     weights : (N,) float64
         How much each superpixel counts.
     """
@@ -71,23 +71,24 @@ class Fold:
         for final in [False] * _N_REFITS + [True]:
             unary = unary.refit(part.candidates, targets, rng, n_jobs, final=final)
         reference, rows = Reference.of(part, n_jobs), problem.corpus.rows(unseen)
-        no_tags = np.zeros_like(problem.constraints.tags[unseen])
-        evidence = reference.evidence(unary, problem.corpus.take(unseen), no_tags, n_jobs)
+        corpus, given = problem.corpus.take(unseen), problem.constraints.take(unseen, rows)
+        evidence = reference.evidence(unary, corpus, np.zeros_like(given.tags), n_jobs)
         frozen: dict[str, Term] = {
             name: _Frozen(unary.costs_of(name, evidence.candidates, n_jobs), weights=term.weights)
             for name, term in unary.terms.items()
             if term.follows_labels
         }
         fitted = replace(learned, unary=unary.with_terms(frozen), labelling=labelling)
-        return cls(
-            predictor=Predictor.of(part, reference, fitted, alpha),
-            evidence=evidence,
-            labels=whole.labels[rows],
-            weights=evidence_weights(problem)[rows],
-        )
+        predictor = Predictor.of(part, reference, fitted, alpha)
+        costs, weights = predictor.energy(evidence, n_jobs)
+        prior = problem.preset.prior_weight * unary.costs_of("prior", evidence.candidates, n_jobs)
+        costs -= np.float32(alpha[0]) * prior * given.tags[corpus.image_of]
+        costs[~given.allowed.toarray()] = np.inf
+        labels = predictor.label(costs, corpus.edges, weights)
+        return cls(predictor, evidence, labels, evidence_weights(problem)[rows])
 
     def overlaps(self, alpha: np.ndarray, prior_weight: float, offsets: np.ndarray) -> np.ndarray:
-        """Return each class's area as inferred, as predicted and as both, (n_images, 3, C)."""
+        """Return each class's area in `labels`, as predicted and in both, (n_images, 3, C)."""
         predicted = self.predictor.label(*self._energy(alpha, prior_weight, offsets))
         images = self.evidence.candidates.corpus.image_of
         return class_overlaps(self.labels, predicted, self.weights, images, np.arange(len(offsets)))

@@ -1,8 +1,11 @@
 """Cross-validation without pixel labels, for the settings that only prediction depends on.
 
-Labels that were inferred with the tags are better than any prediction without them, so they stand
-in for the truth. They are inferred once, under the defaults: a candidate cannot win by moving them,
-and it costs only one graph cut of each fold.
+A model predicts held-out photos twice: as new photos, and told all that the user said of them. The
+second labelling stands in for the truth. It is found once, under the defaults, so a candidate
+cannot win by moving it, and gains only by mending mistakes that the user's annotations expose.
+
+The training masks would be a poor truth. They are tighter than good predictions where there is a
+background, and matching them shrinks every object.
 """
 
 from collections.abc import Sequence
@@ -21,13 +24,13 @@ from .ucb import Trace
 
 _N_RESAMPLES = 200
 _STANDARD_ERRORS = 2
-_BIAS = 0.01  # a smaller gain often comes from imitating the mistakes in the inferred labels
+_BIAS = 0.01  # a smaller gain often suits only the folds' models, which saw fewer photos
 _N_STEPS, _STEP = 6, 0.8  # of the search for offsets
 _LEAST_AREA = 0.02  # of one photo, so that a class that is never predicted has a finite ratio
 
 
 class CrossValidation:
-    """The mean IoU of held-out predictions with the inferred labels, as a function of a candidate.
+    """The mean IoU of held-out predictions with informed ones, as a function of a candidate.
 
     A candidate is alpha, `prior_weight`, and `correction`: the share of `offsets` that is applied.
     Threads may call this at once.
@@ -43,8 +46,8 @@ class CrossValidation:
     Attributes
     ----------
     offsets : (C,) float64
-        The cost for each class that gives it the share of held-out photos that it was inferred to
-        have there.
+        The cost for each class that gives it the share of held-out photos that it has once their
+        annotations are known.
     """
 
     def __init__(
@@ -59,7 +62,7 @@ class CrossValidation:
         groups = [folds, *([other for other in folds if other is not fold] for fold in folds)]
         self.offsets, *self._crossed = thread_map(self._matching_offsets, groups, n_jobs)
         overlaps = self._overlaps(self._alpha)
-        self._inferred = overlaps[:, 0].any(axis=0)
+        self._present = overlaps[:, 0].any(axis=0)
         # The first row gives the score itself, and the others a Bayesian bootstrap over the photos.
         self._resamples = rng.exponential(size=(1 + _N_RESAMPLES, len(overlaps)))
         self._resamples[0] = 1
@@ -121,7 +124,7 @@ class CrossValidation:
 
     def _scores(self, overlaps: np.ndarray) -> np.ndarray:
         with serial_blas():
-            totals = np.tensordot(self._resamples, overlaps[..., self._inferred], 1)
+            totals = np.tensordot(self._resamples, overlaps[..., self._present], 1)
         return overlap_score(totals, iou_weight=1)
 
     def _matching_offsets(self, folds: Sequence[Fold]) -> np.ndarray:
@@ -131,9 +134,9 @@ class CrossValidation:
             overlaps = np.concatenate(
                 [f.overlaps(self._alpha, self._prior_weight, offsets) for f in folds]
             )
-            inferred, predicted, _ = overlaps.sum(axis=0) + _LEAST_AREA
-            offsets += _STEP * np.log(predicted / inferred).clip(-1, 1)
+            informed, predicted, _ = overlaps.sum(axis=0) + _LEAST_AREA
+            offsets += _STEP * np.log(predicted / informed).clip(-1, 1)
             # A ratio that rests on a few photos is mostly noise, so it is shrunk by its variance.
-            errors = (overlaps[:, 1] - overlaps[:, 0]) / ((inferred + predicted) / 2)
+            errors = (overlaps[:, 1] - overlaps[:, 0]) / ((informed + predicted) / 2)
             offsets /= 1 + _STEP * (errors**2).sum(axis=0)
         return offsets - np.median(offsets)

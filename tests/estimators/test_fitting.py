@@ -125,12 +125,12 @@ def test_gmim_is_mim_unless_a_candidate_is_clearly_better(quick, train, model, a
 def test_gmim_mends_predictions_and_leaves_the_training_masks(
     quick, train, unseen, accuracy, alike, tmp_path, capsys
 ):
-    preset = replace(presets.CLASSICAL, offsets={"sky": -12.0})
+    preset = replace(presets.CLASSICAL, offsets={"sheep": -12.0})
     fixed = quick(preset=preset).fit(train.images, train.tags)
-    searched = quick(GMIM, preset=preset, n_candidates=12, verbose=True).fit(
+    searched = quick(GMIM, preset=preset, n_candidates=12, strategy="random", verbose=True).fit(
         train.images, train.tags
     )
-    assert "less room for sky" in capsys.readouterr().err
+    assert "less room for sheep" in capsys.readouterr().err
     assert accuracy(searched, unseen, predict=True) > accuracy(fixed, unseen, predict=True) + 0.03
     assert searched.alpha_[0] != 0.5
     for ours, theirs in zip(searched.segmentations_, fixed.segmentations_, strict=True):

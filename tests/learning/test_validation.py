@@ -54,8 +54,8 @@ def photos_of(problem, fold):
 
 @pytest.fixture(scope="module")
 def biased(prepare):
-    """A model that predicts far too much sky."""
-    problem, learned = prepare(replace(presets.CLASSICAL, offsets={"sky": -8.0}))
+    """A model that predicts far too many sheep."""
+    problem, learned = prepare(replace(presets.CLASSICAL, offsets={"sheep": -8.0}))
     return (
         problem,
         learned,
@@ -70,9 +70,8 @@ def test_every_tagged_photo_is_held_out_once_from_a_model_of_the_others(prepare,
     assert sorted(np.concatenate(held)) == list(range(2, N_PHOTOS))
     for fold, photos in zip(folds, held, strict=True):
         assert len(fold.predictor.unary.terms["prior"].model.images) == N_PHOTOS - 2 - len(photos)
-        assert np.array_equal(
-            fold.labels, learned.labelling.labels[problem.corpus.rows(np.array(photos))]
-        )
+        images = np.take(photos, fold.evidence.candidates.corpus.image_of)
+        assert problem.constraints.tags[images, fold.labels].all()
 
 
 def test_one_tagged_photo_gives_no_folds(prepare, scenes):
@@ -94,12 +93,20 @@ def test_masks_boxes_and_points_are_held_out_first_and_stand_for_the_truth(prepa
     assert folds[30].labels[heaviest] == scenes.classes.index(second)
 
 
-def test_a_class_that_takes_too_much_is_given_less_room(biased):
+def test_a_class_that_strays_into_photos_without_its_tag_gets_the_highest_offset(biased):
     problem, _, score = biased
-    classes = problem.constraints.classes
-    assert classes[score.offsets.argmax()] == "sky"
-    trace = search(score, 6, 8, settings={"correction": (0, 0, 1)}, reach=2, random_state=0)
-    trace = score.judged(trace, classes)
+    assert problem.constraints.classes[score.offsets.argmax()] == "sheep"
+
+
+def test_only_drawings_tell_that_a_class_of_nearly_every_photo_reaches_too_far(prepare, scenes):
+    def searched(**known):
+        problem, learned = prepare(replace(presets.CLASSICAL, offsets={"sky": -8.0}), **known)
+        score = CrossValidation(problem, folds_of(problem, learned), np.random.default_rng(0))
+        trace = search(score, 6, 4, settings={"correction": (0, 0, 1)}, reach=2, random_state=0)
+        return score.judged(trace, problem.constraints.classes)
+
+    assert searched().best == 0
+    trace = searched(masks=[*scenes.masks[:12], *[None] * (N_PHOTOS - 12)], classes=scenes.classes)
     assert trace.gain > trace.noise > 0.01 and trace.settings_of(trace.best)["correction"] > 0.5
     assert "less room for sky" in trace.summary()
 
@@ -123,6 +130,6 @@ def test_a_candidate_predicts_as_a_fit_with_its_preset_does(biased, prepare, tin
 
     problem, learned, score = biased
     chosen, tuned = score.applied(problem, learned, EQUAL, correction=0.5, prior_weight=0.7)
-    assert chosen.preset.prior_weight == 0.7 and -8 < chosen.preset.offsets["sky"] < -6
+    assert chosen.preset.prior_weight == 0.7 and -8 < chosen.preset.offsets["sheep"] < -6
     np.testing.assert_allclose(costs(chosen, tuned), costs(*prepare(chosen.preset)), atol=1e-4)
     assert not np.allclose(costs(chosen, tuned), costs(problem, learned), atol=0.1)
