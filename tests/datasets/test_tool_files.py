@@ -34,6 +34,13 @@ def test_a_yolo_photo_without_labels_is_empty_only_in_a_labelled_split(put, tmp_
     assert load_dataset(tmp_path).tags == [None, ("dog",), (), ()]
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_yolo_description_may_have_any_line_ending(put, tmp_path, ending):
+    put("images/a.jpg"), put("labels/a.txt", "1 0.5 0.5 0.1 0.1")
+    put("pets.yaml", ending.join(["# pets", "train: images", "names: [cat, dog]"]))
+    assert load_dataset(tmp_path).tags == [("dog",)]
+
+
 @pytest.mark.parametrize(
     ("name", "names"), [("data.yaml", "names: {0: cat, 2: dog}"), ("classes.txt", "0: cat\n2: dog")]
 )

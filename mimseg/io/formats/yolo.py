@@ -59,8 +59,8 @@ def read(file: LabelFile, context: Context) -> list[Annotation]:
 
 
 def _has_names(file: LabelFile) -> bool:
-    return bool(re.search(rb"(?m)^\W*names\W*:", file.head)) and bool(
-        re.search(rb"(?mi)^\W*(train|val|validation|test|nc|path)\W*:", file.head)
+    return bool(re.search(rb"(?m)(^|\r)\W*names\W*:", file.head)) and bool(
+        re.search(rb"(?mi)(^|\r)\W*(train|val|validation|test|nc|path)\W*:", file.head)
         or file.path.stem.lower() in ("data", "dataset")
     )
 
