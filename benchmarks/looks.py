@@ -112,6 +112,11 @@ def main():
         ("Least confident points", doubtful_places(results)),
     ):
         answered(title, [[place] for place in places], [answer([place]) for place in places])
+    if 0 < len(train.masked) < len(train):
+        rng, places = np.random.default_rng(options.seed), []
+        for i in rng.choice(list(train.masked), N_ANSWERS).tolist():
+            places.append([(i, *rng.integers(results.sizes[i]).tolist()[::-1])])
+        answered("Random points in masks alone", places, list(map(answer, places)))
     if train.masked:
         row(f"All {len(train.masked)} training masks", masks=train.masks, classes=train.classes)
 
