@@ -40,7 +40,7 @@ def report(name: str, features: str, seed: int, race: bool) -> None:
         run(measure, strategy="random", random_state=seed).scores
         for measure in (gain, lambda alpha, **settings: score.lead(alpha, **settings)[0])
     )
-    trace = score.judged(run(score, random_state=rng), problem.constraints.classes)
+    trace = score.judged(run(score, random_state=rng))
     chosen = gain(trace.alphas[trace.best], **trace.settings_of(trace.best))
     best = max(gains.max(), chosen)
     print(

@@ -120,7 +120,7 @@ class GMIM(MIM, kind="gmim"):
         if score is None:
             return problem, learned, alpha, {}
         trace = self._search(score, alpha, rng, settings=self.spans(problem.preset), reach=REACH)
-        trace = score.judged(trace, problem.constraints.classes)
+        trace = score.judged(trace)
         alpha, settings = trace.alphas[trace.best], trace.settings_of(trace.best)
         if trace.best:
             problem, learned = score.applied(problem, learned, alpha, **settings)

@@ -60,26 +60,18 @@ class Fold:
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> Self:
-        """Fit the terms that prediction uses to the labels of the photos that are `seen`."""
-        terms = problem.unary.terms
-        used = Unary({name: term for name, term in terms.items() if term.weights.get("prediction")})
-        used = used.with_terms({"prior": terms["prior"]})  # it also retrieves the photos to link to
-        part, rows = replace(problem, unary=used).take(seen, rng, n_jobs), problem.corpus.rows(seen)
-        whole = learned.labelling
-        labelling = replace(whole, labels=whole.labels[rows], costs=whole.costs[rows])
-        unary, targets = part.unary, targets_of(part, labelling, alpha)
-        for final in [False] * _N_REFITS + [True]:
-            unary = unary.refit(part.candidates, targets, rng, n_jobs, final=final)
-        reference, rows = Reference.of(part, n_jobs), problem.corpus.rows(unseen)
+        """Hold out the photos that are `unseen`, from a model of those that are `seen`."""
+        predictor = _fitted_to(problem, learned, alpha, seen, rng, n_jobs)
+        unary, rows = predictor.unary, problem.corpus.rows(unseen)
         corpus, given = problem.corpus.take(unseen), problem.constraints.take(unseen, rows)
-        evidence = reference.evidence(unary, corpus, np.zeros_like(given.tags), n_jobs)
+        evidence = predictor.reference.evidence(unary, corpus, np.zeros_like(given.tags), n_jobs)
         frozen: dict[str, Term] = {
             name: _Frozen(unary.costs_of(name, evidence.candidates, n_jobs), weights=term.weights)
             for name, term in unary.terms.items()
             if term.follows_labels
         }
-        fitted = replace(learned, unary=unary.with_terms(frozen), labelling=labelling)
-        predictor = Predictor.of(part, reference, fitted, alpha)
+        predictor = replace(predictor, unary=unary.with_terms(frozen))
+        # The same energy, except that the prior has no say on known tags, and constraints hold.
         costs, weights = predictor.energy(evidence, n_jobs)
         prior = problem.preset.prior_weight * unary.costs_of("prior", evidence.candidates, n_jobs)
         costs -= np.float32(alpha[0]) * prior * given.tags[corpus.image_of]
@@ -109,6 +101,27 @@ class Fold:
         costs, weights = replace(self.predictor, unary=unary, alpha=alpha).energy(self.evidence, 1)
         costs += (alpha[0] * offsets).astype(np.float32)
         return costs, self.evidence.candidates.corpus.edges, weights
+
+
+def _fitted_to(
+    problem: Problem,
+    learned: Learned,
+    alpha: np.ndarray,
+    images: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Predictor:
+    """Fit the terms that prediction uses to the labels that were inferred for some images."""
+    terms, whole, rows = problem.unary.terms, learned.labelling, problem.corpus.rows(images)
+    used = {name: term for name, term in terms.items() if term.weights.get("prediction")}
+    used["prior"] = terms["prior"]  # even without a weight, it retrieves the photos to link to
+    part = replace(problem, unary=Unary(used)).take(images, rng, n_jobs)
+    labelling = replace(whole, labels=whole.labels[rows], costs=whole.costs[rows])
+    unary, targets = part.unary, targets_of(part, labelling, alpha)
+    for final in [False] * _N_REFITS + [True]:
+        unary = unary.refit(part.candidates, targets, rng, n_jobs, final=final)
+    fitted = replace(learned, unary=unary, labelling=labelling)
+    return Predictor.of(part, Reference.of(part, n_jobs), fitted, alpha)
 
 
 def held_out_folds(

@@ -230,9 +230,9 @@ def _plan(
         axes = [*range(len(centre), len(origin)), 0]
         for end, axis in itertools.product((1, 0), axes):
             if origin[axis] != end:
-                yield np.where(
-                    np.arange(len(origin)) == axis, 0.8 * end + 0.2 * origin[axis], origin
-                )
+                probe = origin.copy()
+                probe[axis] = 0.8 * end + 0.2 * origin[axis]
+                yield probe
     elif strategy == "gp":  # alpha_0 matters most, so it is probed first
         for balance in (0.15, 0.35, 0.7):
             yield np.append(balance, rng.random(n_metrics))

@@ -54,10 +54,7 @@ class CrossValidation:
         self, problem: Problem, folds: list[Fold], rng: np.random.Generator, n_jobs: int | None = -1
     ) -> None:
         self._folds, self._alpha = folds, folds[0].predictor.alpha
-        self._prior_weight, self._n_classes = (
-            problem.preset.prior_weight,
-            len(problem.constraints.classes),
-        )
+        self._prior_weight, self._classes = problem.preset.prior_weight, problem.constraints.classes
         # A fold is scored with the offsets that the other folds give, or it would flatter them.
         groups = [folds, *([other for other in folds if other is not fold] for fold in folds)]
         self.offsets, *self._crossed = thread_map(self._matching_offsets, groups, n_jobs)
@@ -78,11 +75,11 @@ class CrossValidation:
         gains = self._scores(self._overlaps(alpha, **settings)) - self._default
         return float(gains[0]), float(gains[1:].std())
 
-    def judged(self, trace: Trace, classes: Sequence[str]) -> Trace:
+    def judged(self, trace: Trace) -> Trace:
         """Return a search's trace with its leader's gain, and the least gain that counts."""
         leader = int(trace.scores.argmax())
         gain, error = self.lead(trace.alphas[leader], **trace.settings_of(leader))
-        offsets = dict(zip(classes, self.offsets.tolist(), strict=True))
+        offsets = dict(zip(self._classes, self.offsets.tolist(), strict=True))
         return replace(trace, gain=gain, noise=_STANDARD_ERRORS * error + _BIAS, offsets=offsets)
 
     def applied(
@@ -95,18 +92,14 @@ class CrossValidation:
     ) -> tuple[Problem, Learned]:
         """Return a problem and what was learned from it, ready to predict as a candidate does."""
         weight = self._prior_weight if prior_weight is None else prior_weight
-        preset, unary = (
-            replace(problem.preset, prior_weight=weight),
-            learned.unary.reweighted("prior", weight),
-        )
+        preset = replace(problem.preset, prior_weight=weight)
+        unary = learned.unary.reweighted("prior", weight)
         if correction:
-            classes = problem.constraints.classes
-            costs = correction * self.offsets + [preset.offsets.get(name, 0) for name in classes]
-            preset = replace(preset, offsets=dict(zip(classes, costs.tolist(), strict=True)))
+            costs = correction * self.offsets + [preset.offsets.get(n, 0) for n in self._classes]
+            preset = replace(preset, offsets=dict(zip(self._classes, costs.tolist(), strict=True)))
             term = cast(OffsetTerm, preset.unary().terms["offsets"])
-            unary = unary.with_terms(
-                {"offsets": replace(term, class_costs=costs.astype(np.float32))}
-            )
+            term = replace(term, class_costs=costs.astype(np.float32))
+            unary = unary.with_terms({"offsets": term})
         calibration = learned.calibration * alpha[0] / self._alpha[0]
         if preset.calibrates:  # the candidate's costs may be on another scale
             fold, offsets = self._folds[0], self._crossed[0]
@@ -129,7 +122,7 @@ class CrossValidation:
 
     def _matching_offsets(self, folds: Sequence[Fold]) -> np.ndarray:
         """Raise the cost of each class that is predicted too often, and lower the others'."""
-        offsets = np.zeros(self._n_classes)
+        offsets = np.zeros(len(self._classes))
         for _ in range(_N_STEPS):
             overlaps = np.concatenate(
                 [f.overlaps(self._alpha, self._prior_weight, offsets) for f in folds]

@@ -103,7 +103,7 @@ def test_only_drawings_tell_that_a_class_of_nearly_every_photo_reaches_too_far(p
         problem, learned = prepare(replace(presets.CLASSICAL, offsets={"sky": -8.0}), **known)
         score = CrossValidation(problem, folds_of(problem, learned), np.random.default_rng(0))
         trace = search(score, 6, 4, settings={"correction": (0, 0, 1)}, reach=2, random_state=0)
-        return score.judged(trace, problem.constraints.classes)
+        return score.judged(trace)
 
     assert searched().best == 0
     trace = searched(masks=[*scenes.masks[:12], *[None] * (N_PHOTOS - 12)], classes=scenes.classes)
