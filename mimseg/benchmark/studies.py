@@ -33,6 +33,11 @@ def paper(benchmark: Benchmark) -> Iterator[Row]:
     yield benchmark.row("MIM, paper preset", MIM(preset="paper", **benchmark.settings))
 
 
+def paper_search(benchmark: Benchmark) -> Iterator[Row]:
+    """Score the published method with its search for alpha."""
+    yield benchmark.row("GMIM, paper preset", GMIM(preset="paper", **benchmark.settings))
+
+
 def activation(benchmark: Benchmark) -> Iterator[Row]:
     """Score class activation maps."""
     yield benchmark.row(
@@ -190,6 +195,7 @@ STUDIES: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
     "mim": mim,
     "gmim": gmim,
     "paper": paper,
+    "paper_search": paper_search,
     "baselines": simpler,
     "activation": activation,
     "parts": parts,

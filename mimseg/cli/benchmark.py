@@ -13,7 +13,7 @@ import mimseg
 from . import _options as shared
 
 Study = StrEnum("Study", (
-    "mim gmim paper baselines alpha activation parts "
+    "mim gmim paper paper_search baselines alpha activation parts "
     "supervision forgotten objects background crowded confidence"
 ))  # fmt: skip
 _ONE_MODEL = (Study.mim, Study.gmim, Study.paper, Study.activation)
