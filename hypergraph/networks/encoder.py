@@ -137,7 +137,8 @@ class Encoder(nn.Module):
 
     @cached_property
     def _packed(self) -> list[PackedBlocks]:
-        return [PackedBlocks.pack([each], int(self.heads), self._epsilon) for each in self.layers()]
+        frozen = self.layers()[: self.fixed]
+        return [PackedBlocks.pack([each], int(self.heads), self._epsilon) for each in frozen]
 
 
 class _Block(nn.Module):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,9 +30,8 @@ def in_batches[Item](
     items: Iterable[Item], size: tuple[int, int], device: torch.device
 ) -> Iterator[list[Item]]:
     """Group frames for inference: several small ones, or one large one."""
-    items, count = iter(items), min(BATCH_PIXELS[device.type] // math.prod(size) + 1, 16)
-    while batch := list(islice(items, count)):
-        yield batch
+    count = min(BATCH_PIXELS[device.type] // math.prod(size) + 1, 16)
+    return map(list, batched(items, count, strict=False))
 
 
 def backbone(settings: Settings, device: str = "auto") -> Dinov2:
